@@ -1,0 +1,16 @@
+"""Maximum softmax probability (Hendrycks and Gimpel, arXiv:1610.02136).
+
+    score = -max_c p_c
+
+For a multilabel model p_c is the sigmoid of finding c.
+"""
+
+from detectors.activations import LOGITS, Activations
+from detectors.detector import Detector, Scores, State
+
+
+class MSP(Detector):
+    needs = (LOGITS,)
+
+    def score(self, activations: Activations, state: State) -> Scores:
+        return Scores(-activations.probabilities.max(axis=1))
