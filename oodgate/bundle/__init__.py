@@ -1,0 +1,17 @@
+"""The bundle: a folder with all that a guard needs."""
+
+from oodgate.bundle.bundle import Bundle, CalibrationScores
+from oodgate.bundle.manifest import FORMAT_VERSION, DetectorEntry, GraphEntry, Manifest
+from oodgate.bundle.storage import check_destination, load_bundle, save_bundle
+
+__all__ = [
+    "FORMAT_VERSION",
+    "Bundle",
+    "CalibrationScores",
+    "DetectorEntry",
+    "GraphEntry",
+    "Manifest",
+    "check_destination",
+    "load_bundle",
+    "save_bundle",
+]

@@ -1,0 +1,40 @@
+"""All of a bundle that is not an array or a graph."""
+
+from datetime import datetime
+
+from pydantic import JsonValue
+
+from oodgate.imaging import Preprocessing
+from oodgate.record import Record
+from oodgate.runtime import Batching, Device, Tap, Task
+from oodgate.threshold import Promise
+
+FORMAT_VERSION = 1
+MODEL = "model"  # the name of the classifier among a bundle's graphs
+
+
+class GraphEntry(Record):
+    batching: Batching
+    taps: dict[str, Tap]
+
+
+class DetectorEntry(Record):
+    settings: dict[str, JsonValue]
+    threshold: float
+
+
+class Manifest(Record):
+    created: datetime
+    task: Task
+    classes: tuple[str, ...]
+    preprocessing: Preprocessing
+    graphs: dict[str, GraphEntry]
+    detector: str
+    """The one that decides the verdict."""
+    detectors: dict[str, DetectorEntry]
+    promise: Promise
+    training_images: int
+    accuracy: float | None
+    """Of the classifier on the labelled calibration images."""
+    calibrated_on: Device
+    versions: dict[str, str]

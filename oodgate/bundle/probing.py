@@ -1,0 +1,36 @@
+"""Probes show whether a bundle scores here as it did where it was calibrated."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from detectors import LOGITS, Array, FittedDetector
+from oodgate.bundle.bundle import Bundle
+from oodgate.errors import BundleError
+from oodgate.imaging.probes import probe_tensors
+from oodgate.runtime import Network
+
+# A score may move by these shares of the calibration scores' deviation and of its own size.
+_OF_DEVIATION, _OF_SIZE = 0.01, 0.001
+
+
+def run_probes(network: Network, detectors: Mapping[str, FittedDetector]) -> dict[str, Array]:
+    activations = network(probe_tensors(network.preprocessing))
+    with np.errstate(all="ignore"):
+        scores = {name: fitted.score(activations).values for name, fitted in detectors.items()}
+    return {"logits": activations[LOGITS], **scores}
+
+
+def check_probes(network: Network, bundle: Bundle) -> None:
+    for name, here in run_probes(network, bundle.detectors).items():
+        stored = bundle.probes[name]
+        normal = stored if name == "logits" else bundle.calibration.scores[name].values
+        slack = _OF_DEVIATION * np.nan_to_num(normal).std()
+        if not np.allclose(here, stored, rtol=_OF_SIZE, atol=slack, equal_nan=True):
+            manifest = bundle.manifest
+            raise BundleError(
+                f"the bundle's {name} on its probe images moved by {np.abs(here - stored).max():.3g} "
+                f"on this {network.session.device}, so its threshold would not hold. It was made "
+                f"on {manifest.calibrated_on} with ONNX Runtime {manifest.versions['onnxruntime']}: "
+                "use those, or calibrate again here"
+            )

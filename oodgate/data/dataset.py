@@ -1,0 +1,54 @@
+"""The entries that a `DATA` argument stands for. No image is opened here."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from oodgate.data.folder import read_folder
+from oodgate.data.sample import Sample
+from oodgate.data.table import read_table
+from oodgate.errors import DataError
+
+_LIST_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    path: Path
+    samples: list[Sample]
+
+    @classmethod
+    def open(cls, path: Path, group_pattern: re.Pattern[str] | None = None) -> Self:
+        """`group_pattern` finds the patient in the path of each sample that has no group."""
+        try:
+            if path.is_dir():
+                samples = read_folder(path)
+            elif path.suffix.lower() in _LIST_SUFFIXES:
+                samples = read_table(path)
+            else:
+                path.stat()
+                samples = [Sample(path)]
+        except OSError as error:
+            raise DataError(f"cannot read {error.filename}: {error.strerror}") from error
+        if not samples:
+            raise DataError(f"{path} holds no images")
+        if group_pattern is not None:
+            root = path if path.is_dir() else path.parent
+            samples = [s if s.group else _grouped(s, root, group_pattern) for s in samples]
+        return cls(path, samples)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name if self.path.is_dir() else self.path.stem
+
+
+def _grouped(sample: Sample, root: Path, pattern: re.Pattern[str]) -> Sample:
+    path = sample.path.relative_to(root) if sample.path.is_relative_to(root) else sample.path
+    match = pattern.search(path.as_posix())
+    if match is None:
+        raise DataError(f"the group pattern {pattern.pattern!r} does not match {str(path)!r}")
+    return replace(sample, group=match[1 if pattern.groups else 0])

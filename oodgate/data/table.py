@@ -1,0 +1,78 @@
+"""A CSV list of images, as a program writes it or a spreadsheet saves it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+
+from oodgate.data.sample import Sample
+from oodgate.errors import DataError
+
+MAX_BYTES = 256 * 2**20  # some millions of rows
+_HEADER_WITHIN = 50  # lines
+# The first spelling that a header has wins. Ignoring a patient column would void the promise.
+_COLUMNS = {
+    "path": ("path", "filepath", "imagepath", "file", "filename", "image"),
+    "label": ("label", "labels", "class"),
+    "group": ("group", "patient", "patientid"),
+}
+
+
+def read_table(path: Path) -> list[Sample]:
+    if path.stat().st_size > MAX_BYTES:
+        raise DataError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a list")
+    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise DataError(f"{path} is not text; save it as CSV in UTF-8")
+    try:
+        return list(_samples(str(text), path))
+    except csv.Error as error:
+        raise DataError(f"{path} is not valid CSV: {error}") from error
+
+
+def _samples(text: str, path: Path) -> Iterator[Sample]:
+    skip, separator, header = _find_header(text, path)
+    columns = {field: _column(header, field, path) for field in _COLUMNS}
+    lines = islice(io.StringIO(text, newline=None), skip, None)
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for row in rows:
+        cells = [cell.strip() for cell in row]
+        if not any(cells) or list(map(_plain, cells)) == header:
+            continue
+        where = f"{path}, line {skip + rows.line_num}"
+        if any(cells[len(header) :]):
+            raise DataError(f"{where}: more cells than columns; quote a cell with a {separator!r}")
+        if any("\n" in cells[i] for i in columns.values() if i is not None and i < len(cells)):
+            raise DataError(f"{where}: a cell spans several lines; is a quote left open?")
+        file, label, group = (
+            cells[i] if i is not None and i < len(cells) else "" for i in columns.values()
+        )
+        if not file:
+            raise DataError(f"{where}: the path is empty")
+        yield Sample(path.parent / file.replace("\\", "/"), label or None, group or None)
+
+
+def _find_header(text: str, path: Path) -> tuple[int, str, list[str]]:
+    """The number of lines up to and with the header, the separator, and the column names."""
+    for number, line in enumerate(islice(io.StringIO(text, newline=None), _HEADER_WITHIN), 1):
+        splits = {s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in ",;\t|"}
+        for separator in sorted(splits, key=lambda s: -len(splits[s])):
+            header = list(map(_plain, splits[separator]))
+            if set(header) & set(_COLUMNS["path"]):
+                return number, separator, header
+    raise DataError(f"{path} has no header with a `path` column; `label` and `group` are optional")
+
+
+def _column(header: list[str], field: str, path: Path) -> int | None:
+    name = next((name for name in _COLUMNS[field] if name in header), None)
+    if name is not None and header.count(name) > 1:
+        raise DataError(f"{path} has two columns named {name!r}; keep one")
+    return None if name is None else header.index(name)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_\-\ufeff]", "", name).lower()

@@ -1,0 +1,150 @@
+"""The guard: a classifier and its detectors, from a file to a verdict."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from detectors import Array, Scores
+from oodgate.bundle import Bundle, load_bundle
+from oodgate.bundle.manifest import MODEL
+from oodgate.bundle.probing import check_probes
+from oodgate.errors import Cause, OptionError, RefusalError
+from oodgate.imaging import Limits, decode, read_file
+from oodgate.runtime import Device, Network, Task
+from oodgate.runtime.network import BATCH_SIZE
+from oodgate.verdict import Judgement, Opinion, Prediction, Verdict
+
+Source = str | os.PathLike[str] | bytes
+
+
+class Guard:
+    """Judges images with a bundle. Judging changes no state, so threads may share a guard."""
+
+    def __init__(self, bundle: Bundle, bundle_id: str, network: Network, limits: Limits) -> None:
+        self.bundle_id = bundle_id
+        self.manifest = bundle.manifest
+        self.limits = limits
+        self.device = network.session.device
+        self.why_not_cuda = network.session.why_not_cuda
+        main = self.manifest.detector
+        self.reasons = tuple(bundle.calibration.scores[main].witnesses) or (main,)
+        self._network = network
+        self._detectors = bundle.detectors
+        rank = self.manifest.promise.rank
+        self._thresholds = {n: bundle.calibration.threshold(n, rank) for n in bundle.detectors}
+
+    @classmethod
+    def load(
+        cls,
+        bundle: str | os.PathLike[str],
+        *,
+        device: Device | str = Device.AUTO,
+        threads: int = 0,
+        limits: Limits = Limits(),  # noqa: B008 (frozen)
+    ) -> Self:
+        """Verify the bundle's hashes and replay its probes. With 0 `threads`, each core is used."""
+        if device not in list(Device):
+            raise OptionError(f"device must be one of {', '.join(Device)}, got {device!r}")
+        contents, bundle_id = load_bundle(Path(bundle))
+        manifest = contents.manifest
+        network = Network(
+            contents.graphs[MODEL],
+            needs=(
+                need for fitted in contents.detectors.values() for need in fitted.detector.needs
+            ),
+            preprocessing=manifest.preprocessing,
+            task=manifest.task,
+            batching=manifest.graphs[MODEL].batching,
+            device=Device(device),
+            threads=threads,
+        )
+        check_probes(network, contents)
+        return cls(contents, bundle_id, network, limits)
+
+    def predict(self, image: Source) -> Verdict:
+        """Judge a file, given as its path or its bytes. Raises `RefusalError` if it cannot."""
+        (outcome,) = self._judge([self._prepare(image)])
+        if isinstance(outcome, RefusalError):
+            raise outcome
+        return outcome
+
+    def predict_many(self, images: Iterable[Source]) -> Iterator[Verdict | RefusalError]:
+        """Judge files in batches, in order. A refusal is yielded, and costs only its own file."""
+        remaining = iter(images)
+        while batch := [self._try_prepare(image) for image in islice(remaining, BATCH_SIZE)]:
+            tensors = [item for item in batch if not isinstance(item, RefusalError)]
+            outcomes = iter(self._judge(tensors) if tensors else ())
+            yield from (
+                item if isinstance(item, RefusalError) else next(outcomes) for item in batch
+            )
+
+    def _prepare(self, image: Source) -> Array:
+        if isinstance(image, str | os.PathLike):
+            image = read_file(Path(image), self.limits)
+        return self.manifest.preprocessing(decode(bytes(image), self.limits))
+
+    def _try_prepare(self, image: Source) -> Array | RefusalError:
+        try:
+            return self._prepare(image)
+        except RefusalError as refusal:
+            return RefusalError(refusal.cause, refusal.message)  # its traceback holds the pixels
+
+    def _judge(self, tensors: Sequence[Array]) -> list[Verdict | RefusalError]:
+        activations = self._network(np.stack(tensors))
+        with np.errstate(all="ignore"):
+            scores = {name: fitted.score(activations) for name, fitted in self._detectors.items()}
+            probabilities = activations.probabilities
+        judged = activations.finite & np.isfinite([s.values for s in scores.values()]).all(axis=0)
+        predicted = activations.predicted
+        return [
+            self._verdict(self._prediction(probabilities[row], predicted[row]), scores, row)
+            if judged[row]
+            else non_finite()
+            for row in range(len(tensors))
+        ]
+
+    def _verdict(self, prediction: Prediction, scores: dict[str, Scores], row: int) -> Verdict:
+        others = {name: self._judgement(name, scores[name], row) for name in scores}
+        ood = others.pop(self.manifest.detector)
+        return Verdict(
+            id=uuid.uuid4().hex,
+            bundle=self.bundle_id,
+            prediction=prediction,
+            ood=ood,
+            detectors={n: Opinion(score=j.score, flagged=j.flagged) for n, j in others.items()},
+        )
+
+    def _prediction(self, probabilities: Array, predicted: int) -> Prediction:
+        classes = self.manifest.classes
+        by_class = dict(zip(classes, probabilities.tolist(), strict=True))
+        findings = [name for name, probability in by_class.items() if probability >= 0.5]
+        return Prediction(
+            label=classes[predicted],
+            confidence=probabilities[predicted],
+            probabilities=by_class,
+            findings=findings if self.manifest.task is Task.MULTILABEL else None,
+        )
+
+    def _judgement(self, detector: str, scores: Scores, row: int) -> Judgement:
+        threshold, score = self._thresholds[detector], scores.values[row]
+        flagged = bool(threshold.flags(score))
+        reason = max(
+            scores.witnesses, key=lambda name: scores.witnesses[name][row], default=detector
+        )
+        return Judgement(
+            flagged=flagged,
+            score=score,
+            threshold=threshold.value,
+            p_value=float(threshold.p_values(score)),
+            reason=reason if flagged else None,
+            certified=self.manifest.promise.certified,
+        )
+
+
+def non_finite() -> RefusalError:
+    return RefusalError(Cause.NON_FINITE_OUTPUT, "the model gives NaN or infinity for this image")

@@ -1,0 +1,19 @@
+"""From a file's bytes to the model's tensor: decode, map the intensities, resize, normalise."""
+
+from oodgate.imaging.decoding import decode, read_file
+from oodgate.imaging.geometry import Interpolation, Resize
+from oodgate.imaging.image import Image, Limits
+from oodgate.imaging.intensity import Intensity
+from oodgate.imaging.preprocessing import Preprocessing, PreprocessingOptions
+
+__all__ = [
+    "Image",
+    "Intensity",
+    "Interpolation",
+    "Limits",
+    "Preprocessing",
+    "PreprocessingOptions",
+    "Resize",
+    "decode",
+    "read_file",
+]

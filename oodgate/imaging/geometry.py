@@ -1,0 +1,55 @@
+"""Bringing an image to the model's size, with Pillow's filters, as most training code does."""
+
+from enum import StrEnum
+
+import numpy as np
+import PIL.Image
+
+from detectors import Array
+
+Box = tuple[float, float, float, float]
+
+
+class Resize(StrEnum):
+    STRETCH = "stretch"
+    CROP = "crop"
+    PAD = "pad"
+
+
+class Interpolation(StrEnum):
+    BILINEAR = "bilinear"
+    BICUBIC = "bicubic"
+
+
+def resized(
+    pixels: Array, size: tuple[int, int], how: Resize, interpolation: Interpolation, kept: float
+) -> Array:
+    """(height, width, channels) at `size`; for `PAD`, the largest that fits inside it."""
+    height, width = pixels.shape[:2]
+    box = _central_box(height, width, size, kept) if how is Resize.CROP else None
+    if how is Resize.PAD:
+        scale = min(size[0] / height, size[1] / width)
+        size = max(1, round(height * scale)), max(1, round(width * scale))
+    resample = PIL.Image.Resampling[interpolation.name]
+    # Pillow has an RGB mode for bytes only, so deeper images go one channel at a time.
+    rgb = pixels.dtype == np.uint8 and pixels.shape[2] == 3
+    planes = [pixels] if rgb else list(np.moveaxis(pixels, 2, 0))
+    return np.dstack([PIL.Image.fromarray(p).resize(size[::-1], resample, box) for p in planes])
+
+
+def padded(pixels: Array, size: tuple[int, int]) -> Array:
+    """Centre the pixels on black."""
+    rows, columns = size[0] - pixels.shape[0], size[1] - pixels.shape[1]
+    return np.pad(pixels, [(n // 2, n - n // 2) for n in (rows, columns, 0)])
+
+
+def _central_box(height: int, width: int, size: tuple[int, int], kept: float) -> Box:
+    """What torchvision's Resize and CenterCrop would keep, without the large image between."""
+    scale = max(int(size[0] / kept) / height, int(size[1] / kept) / width)
+    spans = []
+    for length, wanted in ((width, size[1]), (height, size[0])):
+        scaled = int(length * scale + 1e-6)
+        start = round((scaled - wanted) / 2)
+        spans.append((start * length / scaled, (start + wanted) * length / scaled))
+    (left, right), (top, bottom) = spans
+    return left, top, right, bottom

@@ -1,0 +1,61 @@
+"""The rule that maps an image's values to the range that the model was trained on."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from detectors import Array
+from oodgate.imaging.image import Curve, Image
+from oodgate.record import Record
+
+_FORMS = "auto, minmax, zscore, window:LOW,HIGH or percentile:LOW,HIGH"
+
+
+class Intensity(Record):
+    """Written as `auto`, `minmax`, `zscore`, `window:LOW,HIGH` or `percentile:LOW,HIGH`."""
+
+    rule: Literal["auto", "minmax", "zscore", "window", "percentile"] = "auto"
+    bounds: tuple[float, float] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        rule, _, bounds = given.lower().partition(":")
+        return {"rule": rule.strip(), "bounds": bounds.split(",") if bounds else None}
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if (self.bounds is not None) != (self.rule in ("window", "percentile")):
+            raise ValueError(f"must be {_FORMS}")
+        low, high = self.bounds or (0, 1)
+        if low >= high:
+            raise ValueError("LOW must be below HIGH")
+        if self.rule == "percentile" and (low < 0 or high > 100):
+            raise ValueError("percentiles must lie between 0 and 100")
+        return self
+
+    def __str__(self) -> str:
+        return "{}:{:g},{:g}".format(self.rule, *self.bounds) if self.bounds else self.rule
+
+    def __call__(self, image: Image) -> Array:
+        """Float32 brightness, or the image's own bytes where those already span 0-1 as 0-255."""
+        values = image.values
+        if self.rule == "zscore":
+            values = values.astype(np.float64)
+            scores: Array = (values - values.mean()) / (values.std() or 1)
+            return scores.astype(np.float32)
+        curve = self._curve(image)
+        if values.dtype == np.uint8 and all(map(np.array_equal, curve, Curve.ramp(0, 255))):
+            return values
+        return curve(values)
+
+    def _curve(self, image: Image) -> Curve:
+        if self.bounds is not None:
+            fixed = self.rule == "window"
+            return Curve.ramp(*(self.bounds if fixed else np.percentile(image.values, self.bounds)))
+        if self.rule == "auto" and image.display is not None:
+            return image.display
+        return Curve.ramp(image.values.min(), image.values.max())

@@ -1,0 +1,98 @@
+"""The stored recipe that turns any image into the model's input."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, model_validator
+
+from detectors import Array
+from oodgate.errors import Cause, RefusalError
+from oodgate.imaging.geometry import Interpolation, Resize, padded, resized
+from oodgate.imaging.image import Image
+from oodgate.imaging.intensity import Intensity
+from oodgate.record import Record
+
+Side = Annotated[int, Field(ge=1, le=8192)]
+Fraction = Annotated[float, Field(ge=0.1, le=1)]
+
+_LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+_IMAGENET = {
+    3: {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)},
+    1: {"mean": (0.449,), "std": (0.226,)},
+}
+
+
+class Preprocessing(Record):
+    size: tuple[Side, Side]
+    """Height and width."""
+    channels: Literal[1, 3]
+    mean: tuple[float, ...]
+    std: tuple[PositiveFloat, ...]
+    intensity: Intensity = Intensity()
+    resize: Resize = Resize.STRETCH
+    crop_fraction: Fraction = 1.0
+    """The share of the short side that `crop` keeps."""
+    interpolation: Interpolation = Interpolation.BILINEAR
+
+    @model_validator(mode="after")
+    def _check_consistent(self) -> Self:
+        for name, values in (("mean", self.mean), ("std", self.std)):
+            if len(values) not in (1, self.channels):
+                raise ValueError(
+                    f"{name} needs one value, or one for each of the model's "
+                    f"{self.channels} channels, got {len(values)}"
+                )
+        return self
+
+    def __str__(self) -> str:
+        kept = f" {self.crop_fraction:g}" if self.resize is Resize.CROP else ""
+        mean, std = (",".join(f"{v:g}" for v in values) for values in (self.mean, self.std))
+        return (
+            f"{'RGB' if self.channels == 3 else 'grey'} {self.size[0]}x{self.size[1]}, "
+            f"{self.resize}{kept}, {self.interpolation}, intensity {self.intensity}, "
+            f"mean {mean}, std {std}"
+        )
+
+    def __call__(self, image: Image) -> Array:
+        """(channels, height, width) in float32. Refuses an image that shows the model nothing."""
+        pixels = resized(
+            self.intensity(image), self.size, self.resize, self.interpolation, self.crop_fraction
+        )
+        if pixels.dtype == np.uint8:
+            pixels = pixels / np.float32(255)
+        elif self.intensity.rule != "zscore":
+            pixels = pixels.clip(0, 1)  # a bicubic filter overshoots
+        if pixels.shape[2] > self.channels:
+            pixels = pixels @ _LUMA[:, None]
+        if np.abs(pixels - pixels[0, 0]).max() < 1e-6:
+            raise RefusalError(
+                Cause.BLANK_IMAGE, f"the image is one flat colour under intensity {self.intensity}"
+            )
+        if self.resize is Resize.PAD:
+            pixels = padded(pixels, self.size)
+        planes = np.broadcast_to(np.moveaxis(pixels, 2, 0), (self.channels, *self.size))
+        mean, std = (np.array(v, dtype=np.float32)[:, None, None] for v in (self.mean, self.std))
+        tensor: Array = np.ascontiguousarray((planes - mean) / std)
+        return tensor
+
+
+class PreprocessingOptions(Record):
+    """The parts of the recipe that the user chose."""
+
+    size: tuple[Side, Side] | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[PositiveFloat, ...] | None = None
+    intensity: Intensity | None = None
+    resize: Resize | None = None
+    crop_fraction: Fraction | None = None
+    interpolation: Interpolation | None = None
+
+    def over(self, defaults: dict[str, object]) -> Preprocessing:
+        """These choices, else the defaults, else ImageNet's normalisation."""
+        chosen = {name: value for name, value in self if value is not None}
+        if self.crop_fraction is not None:
+            chosen.setdefault("resize", Resize.CROP)
+        if self.intensity is not None and self.intensity.rule == "zscore":  # normalised already
+            chosen = {"mean": (0,), "std": (1,)} | chosen
+        imagenet = _IMAGENET[1 if defaults["channels"] == 1 else 3]
+        return Preprocessing.model_validate(imagenet | defaults | chosen)

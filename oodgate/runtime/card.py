@@ -1,0 +1,35 @@
+"""What a model file says about itself. `oodgate export` writes it; other files have none."""
+
+from enum import StrEnum
+from typing import Self
+
+import onnx
+from pydantic import ValidationError
+
+from oodgate.errors import ModelError, explain
+from oodgate.imaging import Preprocessing
+from oodgate.record import Record
+
+_KEY = "oodgate"
+
+
+class Task(StrEnum):
+    MULTICLASS = "multiclass"
+    MULTILABEL = "multilabel"
+
+
+class ModelCard(Record):
+    preprocessing: Preprocessing | None = None
+    classes: tuple[str, ...] | None = None
+    task: Task | None = None
+
+    @classmethod
+    def read(cls, model: onnx.ModelProto) -> Self:
+        text = next((entry.value for entry in model.metadata_props if entry.key == _KEY), "{}")
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            raise ModelError(f"the model's {_KEY!r} metadata is bad: {explain(error)}") from error
+
+    def write(self, model: onnx.ModelProto) -> None:
+        onnx.helper.set_model_props(model, {_KEY: self.model_dump_json(exclude_none=True)})

@@ -1,0 +1,161 @@
+"""A user's ONNX classifier, and all that can be worked out about it without data."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import chain
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import onnx
+import onnx.inliner
+from pydantic import ValidationError
+
+from detectors import Need
+from oodgate.errors import ModelError, OptionError, explain
+from oodgate.imaging import Preprocessing, PreprocessingOptions
+from oodgate.runtime.card import ModelCard, Task
+from oodgate.runtime.dataflow import Tensor, trace
+from oodgate.runtime.network import Batching
+from oodgate.runtime.pooling import with_pooling
+from oodgate.runtime.signature import Signature
+from oodgate.runtime.survey import Survey, survey
+from oodgate.runtime.taps import (
+    ROLES,
+    Tap,
+    assign_roles,
+    before_squashing,
+    head_input,
+    layers,
+    trunks,
+)
+
+
+@dataclass(frozen=True)
+class Classifier:
+    model: onnx.ModelProto
+    card: ModelCard
+    signature: Signature
+    preprocessing: Preprocessing
+    task: Task
+    batching: Batching
+    layers: list[Tap]  # each feature map on the trunk; the taps are chosen among them
+    taps: dict[str, Tap]
+    gives_probabilities: bool  # through operators other than a Softmax that could be cut off
+
+    @classmethod
+    def load(
+        cls,
+        path: Path,
+        options: PreprocessingOptions = PreprocessingOptions(),  # noqa: B008 (frozen)
+        *,
+        taps: Mapping[str, str] | None = None,
+        task: Task | None = None,
+    ) -> Self:
+        """Read and run the model. `taps` maps a role to a tensor's name, in place of the search."""
+        model = _read(path)
+        card, signature = ModelCard.read(model), Signature.read(model.graph)
+        preprocessing = _preprocessing(options, card, signature)
+        tensors = trace(model.graph, signature.name, signature.channels_last)
+        chosen = {role: _named(role, name, tensors) for role, name in (taps or {}).items()}
+        logits, squashing = before_squashing(chosen.pop("logits", None) or _output(model, tensors))
+
+        wanted = {*chain(*trunks(logits)), *chosen.values()}
+        seen = survey(model, signature, preprocessing, (t.name for t in wanted), logits.name)
+        candidates = _candidates(wanted, seen)
+        for role, tensor in {**chosen, "logits": logits}.items():
+            tap = candidates.get(tensor.name)
+            if tap is None or (role == "logits" and tap.positions > 1):
+                raise ModelError(
+                    f"{tensor.name!r} cannot be the {role}: it has the shape "
+                    f"{np.shape(seen.values[tensor.name])} for {seen.images} image(s)"
+                )
+        maps = layers(logits, candidates)
+        found = assign_roles(maps or [candidates[signature.name]])
+        found |= {"features": head_input(logits, candidates), "logits": candidates[logits.name]}
+        found |= {role: candidates[tensor.name] for role, tensor in chosen.items()}
+
+        outputs = np.reshape(seen.values[logits.name], (seen.images, -1))
+        several_sigmoids = "Sigmoid" in (squashing or "") and outputs.shape[1] > 1
+        if several_sigmoids and task is Task.MULTICLASS:
+            raise OptionError("the model ends in several sigmoids, so its task is multilabel")
+        task = task or card.task or (Task.MULTILABEL if several_sigmoids else Task.MULTICLASS)
+        sums_to_one = bool((outputs >= 0).all()) and np.allclose(outputs.sum(axis=1), 1, atol=1e-4)
+        return cls(
+            model, card, signature, preprocessing, task, seen.batching, maps, found, sums_to_one
+        )
+
+    @property
+    def class_count(self) -> int:
+        outputs = self.taps["logits"].channels
+        return 2 if outputs == 1 and self.task is Task.MULTICLASS else outputs
+
+    def tapped(self, needs: Iterable[Need]) -> bytes:
+        """The graph for a `Network` that supplies these needs."""
+        return with_pooling(
+            self.model, self.signature, self.taps, needs, take_log=self.gives_probabilities
+        )
+
+
+def _read(path: Path) -> onnx.ModelProto:
+    try:
+        model = onnx.load(path, format="protobuf")
+    except OSError as error:
+        raise ModelError(f"cannot read the model {path}: {error.strerror}") from error
+    except Exception as error:
+        raise ModelError(
+            f"{path} is not a whole ONNX model ({error}); `oodgate export` converts a checkpoint"
+        ) from error
+    if not model.graph.node:
+        raise ModelError(f"{path} is not an ONNX model: it holds no graph")
+    return onnx.inliner.inline_local_functions(model) if model.functions else model
+
+
+def _preprocessing(
+    options: PreprocessingOptions, card: ModelCard, signature: Signature
+) -> Preprocessing:
+    defaults: dict[str, object] = {"size": signature.size, "channels": signature.channels or 3}
+    if signature.dtype == np.uint8:  # such a model normalises for itself
+        defaults |= {"mean": (0,), "std": (1 / 255,)}
+    if card.preprocessing is not None:
+        defaults = dict(card.preprocessing)
+    elif None in signature.size and options.size is None:
+        raise OptionError("the model takes images of any size: give --size, as it was trained")
+    try:
+        preprocessing = options.over(defaults)
+    except ValidationError as error:
+        raise OptionError(explain(error)) from error
+    if any(a not in (None, b) for a, b in zip(signature.size, preprocessing.size, strict=True)):
+        raise OptionError(f"the model takes a size of {signature.size}, got {preprocessing.size}")
+    return preprocessing
+
+
+def _named(role: str, name: str, tensors: Mapping[str, Tensor]) -> Tensor:
+    if role not in ROLES:
+        raise OptionError(f"a tap's role must be one of {', '.join(ROLES)}, got {role!r}")
+    if name not in tensors:
+        raise OptionError(
+            f"the model has no activation {name!r}; similar names: "
+            f"{get_close_matches(name, tensors)}. `oodgate inspect --layers` lists the usual ones"
+        )
+    return tensors[name]
+
+
+def _output(model: onnx.ModelProto, tensors: Mapping[str, Tensor]) -> Tensor:
+    names = [output.name for output in model.graph.output if output.name in tensors]
+    if not names:
+        raise ModelError("no output of the model depends on its input")
+    if len(names) > 1 and "logits" not in names:
+        raise OptionError(f"the model has the outputs {names}: choose with --tap logits=NAME")
+    return tensors["logits" if "logits" in names else names[0]]
+
+
+def _candidates(tensors: Iterable[Tensor], seen: Survey) -> dict[str, Tap]:
+    """The tensors that could be tapped. A quantised one counts only where it has no float twin."""
+    arrays = {t: value for t in tensors if isinstance(value := seen.values[t.name], np.ndarray)}
+    floats = {tensor for tensor, value in arrays.items() if value.dtype.kind == "f"}
+    covered = {tensor.depth for tensor in floats if tensor.depth}
+    usable = (tensor for tensor in arrays if tensor in floats or tensor.depth not in covered)
+    taps = (Tap.at(tensor, arrays[tensor].shape, seen.images) for tensor in usable)
+    return {tap.tensor: tap for tap in taps if tap is not None}

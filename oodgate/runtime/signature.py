@@ -1,0 +1,48 @@
+"""The input that a model declares."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import onnx
+
+from detectors import Array
+from oodgate.errors import ModelError
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    dtype: np.dtype[Any]
+    batch: int | None  # None where the model leaves it open, as for the two below
+    channels: int | None
+    size: tuple[int | None, int | None]
+    channels_last: bool
+
+    @classmethod
+    def read(cls, graph: onnx.GraphProto) -> Self:
+        weights = {tensor.name for tensor in graph.initializer}
+        inputs = [value for value in graph.input if value.name not in weights]
+        if len(inputs) != 1:
+            names = [value.name for value in inputs]
+            raise ModelError(f"the model must take one input, an image, but it takes {names}")
+        tensor = inputs[0].type.tensor_type
+        dims = [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
+        if len(dims) != 4 or not ({dims[1], dims[3]} & {1, 3} or dims[1] is None):
+            raise ModelError(
+                "the model's input must be (batch, channels, height, width) or (batch, height, "
+                f"width, channels) with 1 or 3 channels, but it is {dims}"
+            )
+        last = dims[3] in (1, 3) and dims[1] not in (1, 3)
+        batch, channels, height, width = (dims[i] for i in ((0, 3, 1, 2) if last else range(4)))
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        return cls(inputs[0].name, dtype, batch, channels, (height, width), last)
+
+    def __str__(self) -> str:
+        dims = [*self.size, self.channels] if self.channels_last else [self.channels, *self.size]
+        shape = ", ".join(str(dim or "any") for dim in (self.batch, *dims))
+        return f"{self.dtype} ({shape}), channels {'last' if self.channels_last else 'first'}"
+
+    def arrange(self, tensors: Array) -> Array:
+        """(images, channels, height, width) as the model takes it."""
+        return (np.moveaxis(tensors, 1, 3) if self.channels_last else tensors).astype(self.dtype)

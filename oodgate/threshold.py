@@ -1,0 +1,60 @@
+"""The threshold, what it promises, and the p-value."""
+
+import numpy as np
+from pydantic import Field
+
+from detectors import Array
+from oodgate.record import Record
+
+
+class Promise(Record):
+    """What calibration established. It holds for the threshold of each detector of a bundle."""
+
+    keep: float = Field(gt=0, lt=1)
+    """The share of normal images that is to be kept."""
+    confidence: float = Field(ge=0, lt=1)
+    certified: bool
+    images: int
+    patients: int
+    patients_needed: int
+    """The fewest calibration patients that can certify `keep` at `confidence`."""
+    rank: int
+    """The threshold is the `rank`-th largest reference score."""
+    seed: int
+
+    def __str__(self) -> str:
+        flagged, confidence = f"{100 * (1 - self.keep):.4g}%", f"{100 * self.confidence:.4g}%"
+        if self.certified:
+            return (
+                f"With {confidence} confidence, at most {flagged} of normal images are flagged, "
+                f"averaged over new patients like the {self.patients:,} used for calibration."
+            )
+        plain = (
+            f"The threshold is a plain quantile of {self.images:,} calibration images: it flags "
+            f"about {self.rank / (self.images + 1):.1%} of normal images, and may flag more."
+        )
+        if self.confidence == 0:
+            return f"Not certified, as asked. {plain}"
+        return (
+            f"Not certified: promising {flagged} at {confidence} confidence takes "
+            f"{self.patients_needed} patients, and there are {self.patients}. {plain}"
+        )
+
+
+class Threshold:
+    """A cut through the reference scores: one image of each patient, or all if not certified."""
+
+    def __init__(self, reference: Array, rank: int) -> None:
+        self._sorted = np.sort(reference)
+        self.value = float(self._sorted[-rank])
+
+    def flags(self, scores: Array) -> Array:
+        """Scores strictly above the threshold, and those that are not numbers."""
+        return ~(scores <= self.value)
+
+    def p_values(self, scores: Array) -> Array:
+        """The share of normal images that score at least as high, counting the image itself."""
+        count = len(self._sorted)
+        at_least = count - np.searchsorted(self._sorted, scores, side="left")
+        p_values: Array = (1 + at_least) / (count + 1)
+        return p_values
