@@ -1,0 +1,106 @@
+"""One pass over a data set: images stream through the network, and only vectors are kept."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from detectors import Activations, Array
+from oodgate.data import Dataset, Sample
+from oodgate.errors import DataError, RefusalError
+from oodgate.guard import non_finite
+from oodgate.imaging import Image, Limits, decode, read_file
+from oodgate.runtime import Network
+from oodgate.runtime.network import BATCH_SIZE
+
+Track = Callable[[Sequence[Sample], str], Iterable[Sample]]
+"""Wraps the samples of a set, given with its title, in a progress display."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    sample: Sample
+    digest: bytes  # of the tensor, so that a copy in another format is still a copy
+    header_patient: str | None
+    extent: tuple[float, float]  # the least and the greatest value
+    displayed: tuple[float, float] | None  # the values that the file shows as black and white
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    sample: Sample
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{str(self.sample.path)!r}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """In order of digest, so that no result depends on how the files were named or listed."""
+
+    rows: list[Row]
+    activations: Activations
+    skipped: list[Skipped]
+
+
+def extract(
+    dataset: Dataset,
+    network: Network,
+    limits: Limits,
+    max_unreadable: float,
+    track: Track,
+    title: str,
+) -> Extraction:
+    rows: list[Row] = []
+    parts: list[Activations] = []
+    skipped: list[Skipped] = []
+    allowed = min(math.ceil(max_unreadable * len(dataset)), len(dataset) - 1)
+
+    def skip(sample: Sample, refusal: RefusalError) -> None:
+        skipped.append(Skipped(sample, refusal.message))
+        if len(skipped) > allowed:
+            listing = "".join(f"\n  {entry}" for entry in skipped[:10])
+            raise DataError(
+                f"too many unreadable files in {dataset.path}: more than {allowed} of "
+                f"{len(dataset)} (--max-unreadable sets the share). Among them:{listing}"
+            )
+
+    def prepared() -> Iterator[tuple[Row, Array]]:
+        for sample in track(dataset.samples, title):
+            try:
+                image = decode(read_file(sample.path, limits), limits)
+                tensor = network.preprocessing(image)
+            except RefusalError as refusal:
+                skip(sample, refusal)
+            else:
+                yield _row(sample, image, tensor), tensor
+
+    stream = prepared()
+    while batch := list(islice(stream, BATCH_SIZE)):
+        activations = network(np.stack([tensor for _, tensor in batch]))
+        finite = activations.finite
+        parts.append(activations.take(finite))
+        for (row, _), usable in zip(batch, finite, strict=True):
+            if usable:
+                rows.append(row)
+            else:
+                skip(row.sample, non_finite())
+    order = sorted(range(len(rows)), key=lambda i: rows[i].digest)
+    return Extraction(
+        [rows[i] for i in order], Activations.join(parts).take(np.array(order)), skipped
+    )
+
+
+def _row(sample: Sample, image: Image, tensor: Array) -> Row:
+    display = image.display
+    return Row(
+        sample,
+        hashlib.sha256(tensor.data).digest(),
+        image.patient,
+        extent=(float(image.values.min()), float(image.values.max())),
+        displayed=display and (float(display.values[0]), float(display.values[-1])),
+    )

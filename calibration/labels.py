@@ -1,0 +1,81 @@
+"""The names of the model's classes, and which class each label of a data set means."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from detectors import Array
+from oodgate.data import Dataset, Sample
+from oodgate.errors import DataError, OptionError
+from oodgate.runtime import Task
+
+UNLABELLED = -1
+
+
+class Classes:
+    """Labels match names in any letter case. A label that is no name may be a class's index."""
+
+    def __init__(self, names: Sequence[str], task: Task) -> None:
+        self.names = tuple(names)
+        self._task = task
+        by_name = {name.casefold(): i for i, name in enumerate(names)}
+        if len(by_name) < len(names) or "" in by_name:
+            raise OptionError(f"class names must be distinct and not empty, got {list(names)}")
+        self._index = {str(i): i for i in range(len(names))} | by_name
+
+    def checked(self, dataset: Dataset) -> Dataset:
+        """The set, without its labels if they are subfolders that stand for something else."""
+        labels = _labels([dataset], self._task)
+        unknown = sorted(label for key, label in labels.items() if key not in self._index)
+        if not unknown or (self._task is Task.MULTILABEL and len(unknown) < len(labels)):
+            return dataset  # a multilabel list has entries such as "No Finding"
+        if dataset.path.is_dir() and len(unknown) == len(labels):
+            return replace(dataset, samples=[replace(s, label=None) for s in dataset.samples])
+        raise DataError(
+            f"{dataset.path} has the labels {unknown[:5]}, which are not among the model's "
+            f"classes {list(self.names[:20])}; --classes names those, in the order of its outputs"
+        )
+
+    def targets(self, samples: Sequence[Sample], predicted: Array) -> Array:
+        """(images,): each one's class. Of several findings, the predicted one if it is there."""
+        targets = np.full(len(samples), UNLABELLED)
+        for i, sample in enumerate(samples):
+            keys = (label.casefold() for label in _split(sample.label, self._task))
+            if found := [self._index[key] for key in keys if key in self._index]:
+                targets[i] = predicted[i] if predicted[i] in found else found[0]
+        return targets
+
+
+def class_names(
+    given: Sequence[str] | None, datasets: Sequence[Dataset], count: int, task: Task
+) -> Sequence[str]:
+    """The names given, else the sorted labels, else the indices."""
+    if given is not None:
+        if len(given) != count:
+            raise OptionError(f"the model has {count} classes, but {len(given)} are named")
+        return given
+    labels = sorted(_labels(datasets, task).values())
+    indices = [str(i) for i in range(count)]
+    if set(labels) <= set(indices):
+        return indices
+    if len(labels) == count:
+        return labels
+    if len(labels) > 2 * count and all(dataset.path.is_dir() for dataset in datasets):
+        return indices  # subfolders for patients or days
+    raise DataError(
+        f"the model has {count} classes, but the data has {len(labels)} labels, {labels[:10]}: "
+        "name the classes with --classes, in the order of the model's outputs"
+    )
+
+
+def _labels(datasets: Sequence[Dataset], task: Task) -> dict[str, str]:
+    """Each label's first spelling, by its folded one."""
+    spellings = (label for d in datasets for s in d.samples for label in _split(s.label, task))
+    return {label.casefold(): label for label in reversed(dict.fromkeys(spellings))}
+
+
+def _split(label: str | None, task: Task) -> list[str]:
+    if label is None:
+        return []
+    return [part.strip() for part in label.split("|")] if task is Task.MULTILABEL else [label]

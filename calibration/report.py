@@ -1,0 +1,32 @@
+"""What a calibration found."""
+
+from dataclasses import dataclass
+
+from calibration.extraction import Skipped
+from oodgate.bundle import Manifest
+
+
+@dataclass(frozen=True)
+class Detection:
+    """One detector on one OOD set, against the calibration images. All are fractions."""
+
+    data: str
+    images: int
+    detector: str
+    auroc: float
+    fpr95: float
+    caught: float  # at the bundle's threshold
+    caught_plain: float  # at the plain quantile
+
+
+@dataclass(frozen=True)
+class Report:
+    bundle_id: str
+    manifest: Manifest
+    plain_threshold: float  # of the main detector, like the two shares below
+    flagged: float  # of the calibration images
+    flagged_plain: float
+    unidentified: int  # calibration images with no patient id
+    detections: list[Detection]
+    skipped: list[Skipped]
+    warnings: list[str]
