@@ -44,7 +44,7 @@ def calibrate(
     calibration: Dataset,
     out: Path,
     ood: Sequence[Dataset] = (),
-    options: Options = Options(),  # noqa: B008 (frozen)
+    options: Options = Options(),
     track: Track = lambda samples, _: samples,
 ) -> Report:
     """Fit on `train`, set the thresholds on `calibration`, and write the bundle to `out`.
@@ -138,7 +138,7 @@ def _fit(
     distinct = len({row.digest for row in trained.rows})
     if distinct < MIN_TRAINING_IMAGES:
         raise DataError(
-            f"fitting takes at least {MIN_TRAINING_IMAGES} different training images, got {distinct}"
+            f"fitting takes at least {MIN_TRAINING_IMAGES} distinct training images, got {distinct}"
         )
     classes = np.where(targets == UNLABELLED, trained.activations.predicted, targets)
     train = TrainingSet(trained.activations, classes, patients)

@@ -45,7 +45,7 @@ class Guard:
         *,
         device: Device | str = Device.AUTO,
         threads: int = 0,
-        limits: Limits = Limits(),  # noqa: B008 (frozen)
+        limits: Limits = Limits(),
     ) -> Self:
         """Verify the bundle's hashes and replay its probes. With 0 `threads`, each core is used."""
         if device not in list(Device):

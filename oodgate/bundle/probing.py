@@ -27,10 +27,10 @@ def check_probes(network: Network, bundle: Bundle) -> None:
         normal = stored if name == "logits" else bundle.calibration.scores[name].values
         slack = _OF_DEVIATION * np.nan_to_num(normal).std()
         if not np.allclose(here, stored, rtol=_OF_SIZE, atol=slack, equal_nan=True):
-            manifest = bundle.manifest
+            manifest, moved = bundle.manifest, np.abs(here - stored).max()
             raise BundleError(
-                f"the bundle's {name} on its probe images moved by {np.abs(here - stored).max():.3g} "
-                f"on this {network.session.device}, so its threshold would not hold. It was made "
-                f"on {manifest.calibrated_on} with ONNX Runtime {manifest.versions['onnxruntime']}: "
+                f"the bundle's {name} on its probe images moved by {moved:.3g} on this "
+                f"{network.session.device}, so its threshold would not hold. It was made on "
+                f"{manifest.calibrated_on} with ONNX Runtime {manifest.versions['onnxruntime']}: "
                 "use those, or calibrate again here"
             )

@@ -48,7 +48,7 @@ class Classifier:
     def load(
         cls,
         path: Path,
-        options: PreprocessingOptions = PreprocessingOptions(),  # noqa: B008 (frozen)
+        options: PreprocessingOptions = PreprocessingOptions(),
         *,
         taps: Mapping[str, str] | None = None,
         task: Task | None = None,

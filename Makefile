@@ -1,0 +1,41 @@
+PYTHON ?= python3
+PORT ?= 3000
+BIN := .venv/bin
+PINS := requirements/constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(PINS)
+COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+	--no-annotate --custom-compile-command "make pins"
+
+export ORT_DISABLE_TELEMETRY := 1
+export BENTOML_DO_NOT_TRACK := True
+
+.PHONY: demo test lint pins
+
+demo: .venv/.demo
+	@$(BIN)/oodgate demo --port $(PORT)
+
+test: .venv/.test
+	$(BIN)/pytest
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# After a change to pyproject.toml. `make pins UPGRADE=--upgrade` moves to the newest versions.
+pins: .venv/.test
+	$(COMPILE) --all-extras $(UPGRADE) --output-file $(PINS)
+	$(COMPILE) --extra cpu --constraint $(PINS) --output-file requirements/bento.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("oodgate needs Python 3.11 or later: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.demo: pyproject.toml $(PINS) | $(BIN)/python
+	$(INSTALL) --editable '.[cpu,demo]'
+	@touch $@
+
+.venv/.test: pyproject.toml $(PINS) | $(BIN)/python
+	$(INSTALL) --editable '.[cpu,demo,torch,gpl-codecs,dev]'
+	@touch $@ .venv/.demo

@@ -1,0 +1,1 @@
+"""Detection benchmarks. Each is a script that takes the folder of its data."""

@@ -1,0 +1,108 @@
+"""A PyTorch classifier to one ONNX file that describes itself and is known to agree with it."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from pydantic import ValidationError
+from torch import nn
+
+from classifiers.checkpoints import load_timm
+from oodgate.errors import ModelError, OptionError, explain
+from oodgate.imaging import Preprocessing, PreprocessingOptions
+from oodgate.imaging.probes import probe_tensors
+from oodgate.runtime import Device, ModelCard, Task
+from oodgate.runtime.session import Session
+
+TOLERANCE = 1e-3  # of the largest logit, or of 1 if that is smaller
+
+
+@dataclass(frozen=True)
+class Exported:
+    card: ModelCard
+    outputs: int
+    difference: float  # the largest between PyTorch's logits and ONNX Runtime's
+
+
+def export_timm(
+    checkpoint: Path,
+    arch: str,
+    out: Path,
+    options: PreprocessingOptions,
+    classes: Sequence[str] | None = None,
+    task: Task | None = None,
+) -> Exported:
+    """Size, mean and deviation default to the architecture's.
+
+    Its crop does not: that belongs to ImageNet's recipe, which fine-tuning seldom keeps.
+    """
+    model = load_timm(checkpoint, arch, options.size)
+    config: dict[str, tuple[float, ...]] = model.pretrained_cfg  # type: ignore[assignment]
+    channels = next(p.shape[1] for p in model.parameters() if p.ndim == 4 and len(p) > 1)
+    defaults: dict[str, object] = {"size": config["input_size"][1:], "channels": channels}
+    for name in ("mean", "std"):
+        values = config[name]
+        defaults[name] = values if len(values) == channels else (round(float(np.mean(values)), 3),)
+    try:
+        preprocessing = options.over(defaults)
+    except ValidationError as error:
+        raise OptionError(explain(error)) from error
+    return export(model, out, preprocessing, classes, task)
+
+
+def export(
+    model: nn.Module,
+    out: Path,
+    preprocessing: Preprocessing,
+    classes: Sequence[str] | None = None,
+    task: Task | None = None,
+) -> Exported:
+    """Write the file only if ONNX Runtime agrees with PyTorch, at another batch size too."""
+    probes = probe_tensors(preprocessing)
+    with torch.no_grad():
+        expected = model.eval()(torch.from_numpy(probes)).numpy()
+    outputs = expected.shape[1]
+    count = 2 if outputs == 1 and task is not Task.MULTILABEL else outputs
+    if classes is not None and len(classes) != count:
+        raise OptionError(f"the model has {count} classes, but {len(classes)} are named")
+
+    graph = _to_onnx(model, torch.from_numpy(probes[:2]))
+    card = ModelCard(preprocessing=preprocessing, classes=classes and tuple(classes), task=task)
+    card.write(graph)
+    data = graph.SerializeToString()
+    actual = Session(data, {"image": probes[:1]}, Device.CPU).run({"image": probes})["logits"]
+    difference = float(np.abs(actual - expected).max())
+    if not difference <= TOLERANCE * max(1, np.abs(expected).max()):
+        raise ModelError(f"the exported logits differ from PyTorch's by {difference:.3g}")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_bytes(data)
+    return Exported(card, outputs, difference)
+
+
+def _to_onnx(model: nn.Module, example: torch.Tensor) -> onnx.ModelProto:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                model,
+                (example,),
+                input_names=["image"],
+                output_names=["logits"],
+                dynamic_shapes=({0: "images"},),
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise ModelError(f"PyTorch cannot export the model: {error}") from error
+    assert program is not None
+    proto: onnx.ModelProto = program.model_proto
+    graph = proto.graph
+    # The exporter attaches stack traces, with the paths of the machine that ran it.
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
+        part.ClearField("metadata_props")
+    return proto

@@ -1,0 +1,4 @@
+"""The `oodgate` command: one file for each subcommand.
+
+A subcommand imports what is slow to load or optional only when it runs.
+"""

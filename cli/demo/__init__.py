@@ -1,0 +1,1 @@
+"""The demo: a small classifier of brain MRI planes, calibrated and served."""

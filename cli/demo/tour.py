@@ -1,0 +1,91 @@
+"""The demo's steps: calibrate, serve, send examples, keep serving."""
+
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from cli.calibrate import calibrate
+from cli.demo.images import write_class_folders, write_examples
+from cli.terminal import say, show_table
+from oodgate import SetupError, Verdict
+from service.launch import free_address
+
+MODEL = Path(__file__).with_name("planes.onnx")
+_HOST = "127.0.0.1"
+
+
+def tour(folder: Path, port: int) -> None:
+    url = f"http://{free_address(_HOST, port)}:{port}"
+    say("The model tells the plane of a brain MRI slice. It knows one template, and no patient.\n")
+    calibrate(
+        MODEL,
+        train=write_class_folders(folder / "train", count=900, seed=0),  # its training's seed
+        calibration=write_class_folders(folder / "calibration", count=600, seed=1),
+        out=folder / "bundle",
+    )
+    examples = write_examples(folder / "examples", seed=2)
+    say()
+    with (
+        _server(folder / "bundle", port) as server,
+        httpx.Client(base_url=url, trust_env=False, timeout=30) as client,
+    ):
+        _wait_until_ready(client, server)
+        say()
+        show_table(
+            ("Kind", "Image", "Class", "Confidence", "Verdict", "Score", "p-value"),
+            [(kind, file.name, *_describe(_post(client, file))) for kind, file in examples],
+        )
+        say("\nStill serving; Ctrl-C stops it. Try:\n")
+        say(f"  curl --data-binary {shlex.quote(f'@{examples[0][1]}')} {url}/v1/predict")
+        server.wait()
+
+
+@contextmanager
+def _server(bundle: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "cli",
+        "serve",
+        str(bundle),
+        f"--host={_HOST}",
+        f"--port={port}",
+    ]
+    with subprocess.Popen(command) as server:
+        try:
+            yield server
+        finally:
+            server.terminate()
+            server.wait()
+
+
+def _wait_until_ready(client: httpx.Client, server: subprocess.Popen[bytes]) -> None:
+    while server.poll() is None:
+        with suppress(httpx.TransportError):
+            if client.get("/readyz").is_success:
+                return
+        time.sleep(0.2)
+    raise SetupError("the service stopped; its own message is above")
+
+
+def _post(client: httpx.Client, file: Path) -> Verdict:
+    reply = client.post("/v1/predict", content=file.read_bytes())
+    return Verdict.model_validate_json(reply.raise_for_status().content)
+
+
+def _describe(verdict: Verdict) -> tuple[str, ...]:
+    prediction, ood = verdict.prediction, verdict.ood
+    return (
+        prediction.label,
+        f"{prediction.confidence:.1%}",
+        f"FLAGGED: {ood.reason}" if ood.flagged else "accepted",
+        f"{ood.score:.1f}",
+        f"{ood.p_value:.3f}",
+    )

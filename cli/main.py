@@ -1,0 +1,45 @@
+"""The entry point, and the one place where errors become exit codes."""
+
+import sys
+
+import typer
+from pydantic import ValidationError
+
+import oodgate
+from cli.calibrate import calibrate
+from cli.demo.command import demo
+from cli.export import export
+from cli.inspect import inspect
+from cli.score import score
+from cli.serve import serve
+from cli.terminal import complain
+from oodgate.errors import OodgateError, SetupError, explain
+
+BAD_SETUP, BAD_INPUT = 1, 2
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (demo, export, inspect, calibrate, score, serve):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"oodgate {oodgate.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _oodgate(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """An out-of-distribution guard for medical image classifiers. Not a medical device."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="oodgate")
+    except (OodgateError, OSError, ValidationError) as error:
+        complain(f"Error: {explain(error) if isinstance(error, ValidationError) else error}")
+        sys.exit(BAD_SETUP if isinstance(error, SetupError | OSError) else BAD_INPUT)

@@ -1,0 +1,67 @@
+"""Options that several commands take."""
+
+import re
+from typing import Annotated
+
+from typer import Option
+
+from oodgate.errors import OptionError
+from oodgate.imaging import Interpolation, PreprocessingOptions, Resize
+from oodgate.runtime import Device, Task
+
+_PREPROCESSING, _MODEL, _LIMITS = "Preprocessing", "Model", "Limits"
+
+
+def _text(metavar: str, text: str, panel: str) -> object:
+    return Option(metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+def _choice(text: str, panel: str | None) -> object:
+    return Option(help=text, rich_help_panel=panel, case_sensitive=False)
+
+
+SizeOption = Annotated[str | None, _text("H,W", "The model's input size.", _PREPROCESSING)]
+MeanOption = Annotated[str | None, _text("R,G,B", "Subtracted from 0-1 pixels.", _PREPROCESSING)]
+StdOption = Annotated[str | None, _text("R,G,B", "Divides the pixels after that.", _PREPROCESSING)]
+ResizeOption = Annotated[Resize | None, _choice("How to reach the size.", _PREPROCESSING)]
+CropFractionOption = Annotated[
+    float | None, _text("SHARE", "Of the short side, that `crop` keeps.", _PREPROCESSING)
+]
+InterpolationOption = Annotated[Interpolation | None, _choice("The filter.", _PREPROCESSING)]
+IntensityOption = Annotated[
+    str | None,
+    _text("RULE", "auto, minmax, zscore, window:LOW,HIGH or percentile:LOW,HIGH.", _PREPROCESSING),
+]
+ClassesOption = Annotated[str | None, _text("A,B", "Class names, in output order.", _MODEL)]
+TaskOption = Annotated[Task | None, _choice("multilabel gives a sigmoid to each output.", _MODEL)]
+TapOption = Annotated[
+    list[str] | None, _text("ROLE=TENSOR", "Use this tensor for a tap. Repeatable.", _MODEL)
+]
+DeviceOption = Annotated[Device, _choice("auto takes CUDA where it works.", None)]
+MaxBytesOption = Annotated[int, Option(help="Refuse larger files.", rich_help_panel=_LIMITS)]
+MaxPixelsOption = Annotated[int, Option(help="Refuse larger images.", rich_help_panel=_LIMITS)]
+
+
+def preprocessing_options(
+    size: str | None, mean: str | None = None, std: str | None = None, **others: object
+) -> PreprocessingOptions:
+    sides = _numbers(size)
+    if sides is not None and len(sides) == 1:
+        sides *= 2
+    given = {"size": sides, "mean": _numbers(mean), "std": _numbers(std)}
+    return PreprocessingOptions.model_validate(given | others)
+
+
+def names(text: str | None) -> tuple[str, ...] | None:
+    return None if text is None else tuple(name.strip() for name in text.split(","))
+
+
+def taps(pairs: list[str] | None) -> dict[str, str]:
+    if bad := [pair for pair in pairs or () if "=" not in pair]:
+        raise OptionError(f"--tap must be ROLE=TENSOR, got {bad[0]!r}")
+    return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+def _numbers(text: str | None) -> list[str] | None:
+    """As typed, or pasted from training code: 224x224, [0.5, 0.5, 0.5]."""
+    return None if text is None else re.split(r"\s*[,xX\s]\s*", text.strip("[]() "))

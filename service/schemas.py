@@ -1,0 +1,55 @@
+"""The replies, other than the verdict itself."""
+
+from datetime import datetime
+from typing import Self
+
+from oodgate import RefusalError, Verdict
+from oodgate.imaging import Preprocessing
+from oodgate.record import Record
+from oodgate.runtime import Device, Task
+from oodgate.threshold import Promise
+
+
+class Problem(Record):
+    code: str
+    """Stable, for programs."""
+    message: str
+    """The cause, for people."""
+
+
+class ErrorReply(Record):
+    error: Problem
+
+    @classmethod
+    def of(cls, refusal: RefusalError) -> Self:
+        return cls(error=Problem(code=refusal.cause, message=refusal.message))
+
+
+class BatchReply(Record):
+    results: list[Verdict | ErrorReply]
+    """One for each file, in the order sent."""
+
+
+class RequestLimits(Record):
+    max_bytes: int
+    max_pixels: int
+    max_files: int
+    upload_timeout: float
+
+
+class Info(Record):
+    version: str
+    bundle: str
+    created: datetime
+    device: Device
+    """Where the model really runs."""
+    task: Task
+    classes: tuple[str, ...]
+    preprocessing: Preprocessing
+    detector: str
+    """The one that decides."""
+    threshold: float
+    detectors: list[str]
+    promise: Promise
+    promise_text: str
+    limits: RequestLimits
