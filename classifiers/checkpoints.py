@@ -39,7 +39,7 @@ def _read(checkpoint: Path) -> dict[str, Tensor]:
         with checkpoint.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"
         if is_safetensors:
-            saved = load_file(checkpoint)
+            saved: object = load_file(checkpoint)
         else:
             saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
     except OSError as error:

@@ -66,7 +66,7 @@ class Fusion(Detector):
 
     def fit(self, train: TrainingSet) -> State:
         held_out = _held_out_masks(train.groups, self.folds)
-        state = {}
+        state: dict[str, Array] = {}
         for name, witness in _WITNESSES.items():
             features = witness.features(train.activations)
             raw = np.empty(len(features))

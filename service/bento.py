@@ -35,8 +35,8 @@ async def _mounted(scope: Scope, receive: Receive, send: Send) -> None:
 )
 @bentoml.asgi_app(_mounted)
 class Oodgate:
-    @bentoml.on_deployment
-    def check() -> None:  # type: ignore[misc]
+    @bentoml.on_deployment  # type: ignore[untyped-decorator]
+    def check() -> None:
         """Runs once, before any worker: a worker that cannot start would be restarted for ever."""
         guard = _load()
         why = f", since {guard.why_not_cuda}" if guard.why_not_cuda else ""

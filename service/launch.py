@@ -22,6 +22,7 @@ def launch(settings: Settings, host: str, port: int) -> None:
         configure_server_logging()
         root = str(Path(__file__).parents[1])
         service = bentoml.load("service.bento:Oodgate", working_dir=root)
+        assert isinstance(service, bentoml.Service)
         service.serve_http(host=address, port=port)
 
 

@@ -14,7 +14,7 @@ _PREFIX = "OODGATE_"
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
-    bundle: Path = Path("bundle")
+    bundle: Path = Path(__file__).parents[1] / "bundle"  # where a bento has it
     device: Device = Device.AUTO
     workers: PositiveInt = 1
     threads: NonNegativeInt = 0

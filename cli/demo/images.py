@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from cli.demo.slices import PLANES, SIZE, package_file, random_slices
+from cli.demo.slices import PLANES, package_file, random_slices
 
 _FOREIGN = {
     "ct.dcm": ("pydicom", "data/test_files/CT_small.dcm"),
@@ -28,12 +28,12 @@ def write_examples(folder: Path, seed: int) -> list[tuple[str, Path]]:
     folder.mkdir(parents=True, exist_ok=True)
     slices = islice(random_slices(seed), len(PLANES))
     normal = {plane: Image.fromarray(pixels) for plane, pixels in slices}
-    noise = np.random.default_rng(seed).normal(0, 25, (SIZE, SIZE))
+    noisy = np.random.default_rng(seed).normal(np.asarray(normal["coronal"]), 25)
     marked = normal["sagittal"].copy()
     ImageDraw.Draw(marked).text((6, 4), "L 12", fill=255)
     degraded = {
         "blurred": normal["axial"].filter(ImageFilter.GaussianBlur(2)),
-        "noisy": Image.fromarray(np.abs(normal["coronal"] + noise).clip(0, 255).astype(np.uint8)),
+        "noisy": Image.fromarray(np.abs(noisy).clip(0, 255).astype(np.uint8)),
         "lettered": marked,
     }
     examples = []

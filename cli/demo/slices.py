@@ -37,7 +37,7 @@ def package_file(package: str, name: str) -> Path:
 def random_slices(seed: int) -> Iterator[tuple[str, Array]]:
     """Each plane in turn, as (SIZE, SIZE) bytes, of varied position, tilt, zoom and contrast."""
     file = package_file("nilearn", "datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz")
-    volume = nibabel.Nifti1Image.load(file).get_fdata(dtype=np.float32)
+    volume = nibabel.Nifti1Image.from_filename(file).get_fdata(dtype=np.float32)
     volume /= volume.max()
     rng = np.random.default_rng(seed)
     for plane in cycle(PLANES):

@@ -1,27 +1,22 @@
 """The demo's steps: calibrate, serve, send examples, keep serving."""
 
 import shlex
-import subprocess
-import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
 
+from cli.background import HOST, serving
 from cli.calibrate import calibrate
 from cli.demo.images import write_class_folders, write_examples
 from cli.terminal import say, show_table
-from oodgate import SetupError, Verdict
+from oodgate import Verdict
 from service.launch import free_address
 
 MODEL = Path(__file__).with_name("planes.onnx")
-_HOST = "127.0.0.1"
 
 
 def tour(folder: Path, port: int) -> None:
-    url = f"http://{free_address(_HOST, port)}:{port}"
+    url = f"http://{free_address(HOST, port)}:{port}"
     say("The model tells the plane of a brain MRI slice. It knows one template, and no patient.\n")
     calibrate(
         MODEL,
@@ -31,11 +26,7 @@ def tour(folder: Path, port: int) -> None:
     )
     examples = write_examples(folder / "examples", seed=2)
     say()
-    with (
-        _server(folder / "bundle", port) as server,
-        httpx.Client(base_url=url, trust_env=False, timeout=30) as client,
-    ):
-        _wait_until_ready(client, server)
+    with serving(folder / "bundle", port) as (server, client):
         say()
         show_table(
             ("Kind", "Image", "Class", "Confidence", "Verdict", "Score", "p-value"),
@@ -44,35 +35,6 @@ def tour(folder: Path, port: int) -> None:
         say("\nStill serving; Ctrl-C stops it. Try:\n")
         say(f"  curl --data-binary {shlex.quote(f'@{examples[0][1]}')} {url}/v1/predict")
         server.wait()
-
-
-@contextmanager
-def _server(bundle: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "cli",
-        "serve",
-        str(bundle),
-        f"--host={_HOST}",
-        f"--port={port}",
-    ]
-    with subprocess.Popen(command) as server:
-        try:
-            yield server
-        finally:
-            server.terminate()
-            server.wait()
-
-
-def _wait_until_ready(client: httpx.Client, server: subprocess.Popen[bytes]) -> None:
-    while server.poll() is None:
-        with suppress(httpx.TransportError):
-            if client.get("/readyz").is_success:
-                return
-        time.sleep(0.2)
-    raise SetupError("the service stopped; its own message is above")
 
 
 def _post(client: httpx.Client, file: Path) -> Verdict:

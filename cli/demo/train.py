@@ -29,7 +29,8 @@ def batches(seed: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
 
 def main() -> None:
     torch.manual_seed(0)
-    model = ResNet(BasicBlock, (2, 1, 1, 1), len(PLANES), in_chans=1, channels=(24, 32, 48, 64))
+    depths, widths = (2, 1, 1, 1), (24, 32, 48, 64)
+    model = ResNet(BasicBlock, depths, len(PLANES), in_chans=1, channels=widths)  # type: ignore[arg-type]
     for step, loss in enumerate(train(model, batches(seed=0), STEPS, RATE), 1):
         if step % 100 == 0:
             say(f"step {step}: loss {loss:.3f}")

@@ -14,11 +14,11 @@ from oodgate.imaging.raster import decode_raster
 
 
 def main() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
+    jobs, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a codec prints must not land among the answers
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold pixels
-    while sys.stdin.buffer.peek():
-        pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), answers)
+    while jobs.peek():
+        pickle.dump(_answer(*pickle.load(jobs)), answers)
         answers.flush()
 
 

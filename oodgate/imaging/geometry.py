@@ -34,7 +34,8 @@ def resized(
     # Pillow has an RGB mode for bytes only, so deeper images go one channel at a time.
     rgb = pixels.dtype == np.uint8 and pixels.shape[2] == 3
     planes = [pixels] if rgb else list(np.moveaxis(pixels, 2, 0))
-    return np.dstack([PIL.Image.fromarray(p).resize(size[::-1], resample, box) for p in planes])
+    images = [PIL.Image.fromarray(plane).resize(size[::-1], resample, box) for plane in planes]
+    return np.dstack([np.asarray(image) for image in images])
 
 
 def padded(pixels: Array, size: tuple[int, int]) -> Array:

@@ -16,7 +16,7 @@ Side = Annotated[int, Field(ge=1, le=8192)]
 Fraction = Annotated[float, Field(ge=0.1, le=1)]
 
 _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
-_IMAGENET = {
+_IMAGENET: dict[int, dict[str, object]] = {
     3: {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)},
     1: {"mean": (0.449,), "std": (0.226,)},
 }

@@ -12,7 +12,7 @@ from oodgate.errors import Cause, RefusalError
 from oodgate.imaging.image import Curve, Image, Limits, check_single_frame
 
 # Not PIL.Image.open, whose own limit on pixels is one setting for the whole process.
-_READERS = {
+_READERS: dict[str, type[ImageFile]] = {
     "PNG": PngImagePlugin.PngImageFile,
     "JPEG": JpegImagePlugin.JpegImageFile,
     "TIFF": TiffImagePlugin.TiffImageFile,

@@ -59,7 +59,8 @@ class Classifier:
         preprocessing = _preprocessing(options, card, signature)
         tensors = trace(model.graph, signature.name, signature.channels_last)
         chosen = {role: _named(role, name, tensors) for role, name in (taps or {}).items()}
-        logits, squashing = before_squashing(chosen.pop("logits", None) or _output(model, tensors))
+        output = chosen.pop("logits") if "logits" in chosen else _output(model, tensors)
+        logits, squashing = before_squashing(output)
 
         wanted = {*chain(*trunks(logits)), *chosen.values()}
         seen = survey(model, signature, preprocessing, (t.name for t in wanted), logits.name)

@@ -1,0 +1,16 @@
+"""Results as they go into the docs."""
+
+from collections.abc import Iterable, Sequence
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, cells)) + " |")
+    print()
+
+
+def check_target(name: str, value: float, low: float = 0, high: float = float("inf")) -> bool:
+    met = low <= value <= high
+    bound = f"at least {low:g}" if low else f"at most {high:g}"
+    print(f"{'met' if met else 'MISSED':<8}{name}: {value:.4g}, {bound}")
+    return met

@@ -1,0 +1,41 @@
+"""`oodgate serve` in a child process, for the demo and the benchmarks."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from oodgate import SetupError
+
+HOST = "127.0.0.1"
+
+
+@contextmanager
+def serving(
+    bundle: Path, port: int, *flags: str
+) -> Iterator[tuple[subprocess.Popen[bytes], httpx.Client]]:
+    """The process, once it is ready, and a client for it."""
+    arguments = ["serve", str(bundle), f"--host={HOST}", f"--port={port}", *flags]
+    with (
+        subprocess.Popen([sys.executable, "-P", "-m", "cli", *arguments]) as server,
+        httpx.Client(base_url=f"http://{HOST}:{port}", trust_env=False, timeout=60) as client,
+    ):
+        try:
+            _wait_until_ready(server, client)
+            yield server, client
+        finally:
+            server.terminate()
+            server.wait()
+
+
+def _wait_until_ready(server: subprocess.Popen[bytes], client: httpx.Client) -> None:
+    while server.poll() is None:
+        with suppress(httpx.TransportError):
+            if client.get("/readyz").is_success:
+                return
+        time.sleep(0.2)
+    raise SetupError("the service stopped; its own message is above")

@@ -1,0 +1,14 @@
+def test_a_model_shows_its_input_and_taps(run, model):
+    lines = [
+        " ".join(line.split()) for line in run("inspect", model, "--tap=stem=early").splitlines()
+    ]
+    assert "Input float32 (any, 3, 24, 32), channels first" in lines
+    assert "stem early 8 x 768 positions" in lines
+    assert "features features 8" in lines
+
+
+def test_a_bundle_shows_its_id_promise_and_detectors(run, bundle, guard):
+    printed = run("inspect", bundle)
+    assert guard.bundle_id in printed
+    assert str(guard.manifest.promise) in printed
+    assert "fusion (decides)" in printed

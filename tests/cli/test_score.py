@@ -1,0 +1,36 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+from tests.support.pictures import encode, normal, strange
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_images(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("=1+1.png").write_bytes(encode(normal(1)))
+    Path("broken.png").write_bytes(b"\x89PNG")
+    Path("stripes.png").write_bytes(encode(strange(0)))
+
+
+def test_each_file_gets_a_row_and_a_bad_one_is_flagged_with_its_error(run, bundle, guard):
+    assert "1 accepted, 1 flagged, 1 not judged" in run("score", bundle, ".", "--out=out/a.csv")
+    lines = Path("out/a.csv").read_text().splitlines()
+    assert lines[0] == "path,label,confidence,flagged,score,p_value,reason,error"
+    good, broken, stripes = csv.DictReader(lines)
+    assert (good["path"], good["label"], good["flagged"]) == ("'=1+1.png", "green", "false")
+    assert float(good["score"]) == pytest.approx(guard.predict("=1+1.png").ood.score, rel=1e-5)
+    assert (broken["flagged"], broken["score"]) == ("true", "")
+    assert broken["error"].startswith("corrupt_image: ")
+    assert (stripes["flagged"], stripes["error"]) == ("true", "")
+
+
+def test_it_fails_when_nothing_could_be_judged(run, bundle):
+    assert "no image could be judged" in run("score", bundle, "broken.png", "--out=a.csv", code=2)
+
+
+def test_it_does_not_overwrite_its_own_list(run, bundle):
+    Path("list.csv").write_text("path\nstripes.png\n")
+    assert "would overwrite" in run("score", bundle, "list.csv", "--out=./list.csv", code=2)
+    assert Path("list.csv").read_text() == "path\nstripes.png\n"

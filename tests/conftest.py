@@ -1,0 +1,74 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from calibration import Options, calibrate
+from cli.main import main
+from detectors import DETECTORS
+from oodgate import Guard
+from oodgate.data import Dataset
+from oodgate.runtime import Classifier
+from tests.support.graphs import tiny_classifier
+from tests.support.pictures import CLASSES, write_class_folders
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_files():
+    """A folder of public images, `data/` and `formats/`, that the repository does not hold."""
+    folder = Path(os.environ.get("OODGATE_TEST_FILES", Path(__file__).parents[2] / "shared"))
+    if not (folder / "formats").is_dir():
+        pytest.skip("needs the public test images: set OODGATE_TEST_FILES to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return tiny_classifier(tmp_path_factory.mktemp("model") / "tiny.onnx")
+
+
+@pytest.fixture(scope="session")
+def train_folder(tmp_path_factory):
+    return write_class_folders(tmp_path_factory.mktemp("train"), range(1000, 1240))
+
+
+@pytest.fixture(scope="session")
+def calibration_folder(tmp_path_factory):
+    return write_class_folders(tmp_path_factory.mktemp("calibration"), range(2000, 2300))
+
+
+@pytest.fixture(scope="session")
+def bundle(tmp_path_factory, model, train_folder, calibration_folder):
+    """The tiny classifier with each detector. Copy it before changing it."""
+    out = tmp_path_factory.mktemp("calibrated") / "bundle"
+    calibrate(
+        Classifier.load(model),
+        train=Dataset.open(train_folder),
+        calibration=Dataset.open(calibration_folder),
+        out=out,
+        options=Options(classes=CLASSES, also=tuple(DETECTORS)),
+    )
+    return out
+
+
+@pytest.fixture(scope="session")
+def guard(bundle):
+    return Guard.load(bundle)
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command line in this process, check its exit code, and return all that it printed."""
+
+    def run(*arguments, code=0):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        printed = "".join(capsys.readouterr())
+        assert stopped.value.code == code, printed
+        return printed
+
+    return run

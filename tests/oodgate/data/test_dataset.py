@@ -1,0 +1,88 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from oodgate import DataError
+from oodgate.data import Dataset, Sample
+
+CLEAN = "path,label,group\nscans/a.png,é one,p1\nscans/b c.png,two,p2\n"
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", ";").replace("\n", "\r\n").encode(),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace(",", " , ").encode(),
+        CLEAN.replace("/", "\\").encode(),
+        CLEAN.replace("\n", ",,\n\n,,,,\n").encode(),
+        CLEAN.replace("path,label,group", "File Name,Class,Patient ID").encode(),
+        f"Training images, March\n\n{CLEAN}".encode(),
+        f"sep=;\n{CLEAN.replace(',', ';')}".encode(),
+        '"group","path","age","label"\np1,scans/a.png,4,"é one"\np2,scans/b c.png,,two'.encode(),
+    ],
+)
+def test_a_list_reads_the_same_however_it_was_saved(saved, tmp_path):
+    (tmp_path / "list.CSV").write_bytes(saved)
+    assert Dataset.open(tmp_path / "list.CSV").samples == [
+        Sample(tmp_path / "scans/a.png", "é one", "p1"),
+        Sample(tmp_path / "scans/b c.png", "two", "p2"),
+    ]
+
+
+def test_label_and_group_are_optional_and_a_path_may_be_absolute(tmp_path):
+    (tmp_path / "list.csv").write_text("path\n/scans/a.png\n")
+    assert Dataset.open(tmp_path / "list.csv").samples == [Sample(Path("/scans/a.png"))]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a.png,cat\n", "no header with a `path` column"),
+        ("path,label\n", "holds no images"),
+        ("path,label\na,b.png,cat\n", "line 2: more cells than columns"),
+        ("path,label\na.png,cat\n,dog\n", "line 3: the path is empty"),
+        ('path,label\n"a.png,cat\nb.png,dog\n', "quote left open"),
+        ("path,label,Label\na.png,cat,dog\n", "two columns named 'label'"),
+    ],
+)
+def test_an_ambiguous_list_is_refused_with_its_cause(text, cause, tmp_path):
+    (tmp_path / "list.csv").write_text(text)
+    with pytest.raises(DataError, match=cause):
+        Dataset.open(tmp_path / "list.csv")
+
+
+def test_a_folder_gives_labels_and_leaves_out_its_clutter(tmp_path):
+    touch(tmp_path, "loose.PNG", "gliome/été/IM0001", "notes.txt", "gliome/Thumbs.db")
+    touch(tmp_path, ".DS_Store", "gliome/._a.png", "__MACOSX/a.png", ".git/HEAD")
+    (tmp_path / "gliome" / "loop").symlink_to(tmp_path)
+    assert Dataset.open(tmp_path).samples == [
+        Sample(tmp_path / "gliome/été/IM0001", "gliome"),
+        Sample(tmp_path / "loose.PNG"),
+    ]
+
+
+def test_a_pattern_finds_patients_below_the_root_only(tmp_path):
+    touch(tmp_path, "p9/cat/p1_0.png", "p9/cat/p2_0.png")
+    samples = Dataset.open(tmp_path / "p9", re.compile(r"p(\d)")).samples
+    assert [sample.group for sample in samples] == ["1", "2"]
+    with pytest.raises(DataError, match=r"does not match 'cat/p1_0\.png'"):
+        Dataset.open(tmp_path / "p9", re.compile("patient"))
+
+
+def test_an_empty_or_absent_folder_is_named(tmp_path):
+    with pytest.raises(DataError, match="holds no images"):
+        Dataset.open(tmp_path)
+    with pytest.raises(DataError, match="absent: No such file"):
+        Dataset.open(tmp_path / "absent")

@@ -1,0 +1,99 @@
+from io import BytesIO
+
+import imagecodecs
+import numpy as np
+import PIL.Image
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from oodgate import Cause, Limits, RefusalError
+from oodgate.imaging import Intensity, decode
+from tests.support.pictures import encode, normal
+
+PICTURE = normal(0)
+DEEP = np.random.default_rng(0).integers(0, 2**16, (24, 32, 3), dtype=np.uint16)
+
+
+def values(data):
+    return decode(data, Limits()).values
+
+
+def refusal(data, limits=Limits()):
+    with pytest.raises(RefusalError) as refused:
+        decode(data, limits)
+    return refused.value.cause
+
+
+@pytest.mark.parametrize("kind", ["PNG", "BMP", "TIFF"])
+def test_lossless_files_give_their_pixels(kind):
+    assert_array_equal(values(encode(PICTURE, kind)), PICTURE)
+    assert_array_equal(values(encode(PICTURE[..., 0], kind)), PICTURE[..., :1])
+
+
+@pytest.mark.parametrize(("mode", "kind"), [("RGBA", "PNG"), ("P", "PNG"), ("CMYK", "JPEG")])
+def test_other_colour_modes_become_rgb(mode, kind):
+    PIL.Image.fromarray(PICTURE).convert(mode).save(file := BytesIO(), kind, quality=100)
+    assert_allclose(values(file.getvalue()).mean(axis=(0, 1)), PICTURE.mean(axis=(0, 1)), atol=2)
+
+
+@pytest.mark.parametrize("write", [imagecodecs.png_encode, imagecodecs.tiff_encode])
+@pytest.mark.parametrize("pixels", [DEEP, DEEP[..., 0].copy(), DEEP[..., 0] >> 4])
+def test_each_of_16_bits_survives(write, pixels):
+    brightness = Intensity()(decode(bytes(write(pixels)), Limits()))
+    assert_array_equal(np.round(brightness * 65535), np.atleast_3d(pixels))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+@pytest.mark.parametrize("pixels", [PICTURE[..., 0], DEEP[..., 0]], ids=["8 bits", "16 bits"])
+def test_exif_orientation_is_applied_once(orientation, kind, pixels):
+    upright = {
+        1: pixels,
+        2: np.fliplr(pixels),
+        3: np.rot90(pixels, 2),
+        4: np.flipud(pixels),
+        5: pixels.T,
+        6: np.rot90(pixels, -1),
+        7: np.rot90(pixels, 2).T,
+        8: np.rot90(pixels),
+    }[orientation]
+    exif = PIL.Image.Exif()
+    exif[0x0112] = orientation
+    assert_array_equal(values(encode(pixels, kind, exif=exif))[..., 0], upright)
+
+
+def test_a_rotated_jpeg_is_turned_upright():
+    exif = PIL.Image.Exif()
+    exif[0x0112] = 6
+    plain, rotated = encode(PICTURE, "JPEG"), encode(PICTURE, "JPEG", exif=exif)
+    assert_array_equal(values(rotated), np.rot90(values(plain), -1))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "TIFF"])
+@pytest.mark.parametrize("share", [0.01, 0.5, 0.9])
+def test_a_truncated_file_is_refused(kind, share):
+    data = encode(PICTURE, kind)
+    assert refusal(data[: int(share * len(data))]) is Cause.CORRUPT_IMAGE
+
+
+def test_what_is_no_single_finite_image_is_refused_with_its_cause():
+    pages = encode(PICTURE, "TIFF", save_all=True, append_images=[PIL.Image.fromarray(PICTURE)])
+    assert refusal(b"") is Cause.EMPTY_FILE
+    assert refusal(b"%PDF-1.7") is Cause.UNSUPPORTED_FORMAT
+    assert refusal(encode(PICTURE, "GIF")) is Cause.UNSUPPORTED_FORMAT
+    assert refusal(pages) is Cause.MULTI_FRAME
+    assert refusal(encode(np.array([[0, np.nan]], np.float32), "TIFF")) is Cause.NON_FINITE_PIXELS
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "TIFF"])
+def test_the_limits_are_exact(kind):
+    data = encode(PICTURE, kind)
+    assert decode(data, Limits(max_bytes=len(data), max_pixels=24 * 32)).values.shape == (24, 32, 3)
+    assert refusal(data, Limits(max_bytes=len(data) - 1)) is Cause.TOO_MANY_BYTES
+    assert refusal(data, Limits(max_pixels=24 * 32 - 1)) is Cause.TOO_MANY_PIXELS
+
+
+def test_a_pixel_bomb_is_refused_from_its_header():
+    header = bytearray(encode(PICTURE, "BMP")[:54])
+    header[18:26] = np.array([60_000, 60_000], "<i4").tobytes()
+    assert refusal(bytes(header)) is Cause.TOO_MANY_PIXELS

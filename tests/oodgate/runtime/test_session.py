@@ -1,0 +1,38 @@
+"""Asking for CUDA on a machine that has no GPU."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.pictures import encode, normal
+from tests.support.programs import free_port, missing
+
+
+@pytest.fixture(params=["CPU wheel", "GPU wheel"])
+def oodgate(request):
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    if request.param == "GPU wheel":
+        folder = os.environ.get("OODGATE_TEST_GPU_WHEEL")
+        environment["PYTHONPATH"] = folder or missing("onnxruntime-gpu in OODGATE_TEST_GPU_WHEEL")
+    return lambda *arguments: subprocess.run(
+        [sys.executable, "-m", "cli", *arguments],
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def test_cuda_fails_at_start_up_and_says_why(oodgate, bundle, request):
+    result = oodgate("serve", bundle, "--device=cuda", f"--port={free_port()}")
+    why = "CUDA did not start" if "GPU" in request.node.name else "has no CUDA support"
+    assert result.returncode == 1
+    assert why in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_auto_takes_the_cpu_and_says_so(oodgate, bundle, tmp_path):
+    (tmp_path / "a.png").write_bytes(encode(normal(0)))
+    assert "on cpu" in oodgate("score", bundle, tmp_path, "--out", tmp_path / "out.csv").stdout

@@ -1,0 +1,81 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+
+from calibration import Options, calibrate
+from oodgate import Cause, Guard, OptionError, RefusalError
+from oodgate.data import Dataset
+from oodgate.runtime import Classifier
+from tests.support.pictures import CLASSES, encode, normal, strange
+
+
+def test_normal_images_get_their_class_and_are_mostly_accepted(guard):
+    verdicts = list(guard.predict_many(encode(normal(seed)) for seed in range(300)))
+    assert [v.prediction.label for v in verdicts] == [*CLASSES] * 100
+    assert 0 < np.mean([v.ood.flagged for v in verdicts]) < 0.07
+    assert all((v.ood.reason is not None) == v.ood.flagged for v in verdicts)
+
+
+def test_a_strange_image_is_flagged_with_a_reason_and_the_least_p_value(guard):
+    verdict = guard.predict(encode(strange(0)))
+    assert verdict.ood.flagged
+    assert verdict.ood.score > verdict.ood.threshold
+    assert verdict.ood.reason in ("acquisition", "content", "spot")
+    assert verdict.ood.p_value == 1 / 301
+    assert verdict.detectors.keys() >= {"msp", "energy", "mds", "knn"}
+
+
+def test_a_path_and_its_bytes_get_one_verdict_under_two_ids(guard, tmp_path):
+    (path := tmp_path / "image.dcm").write_bytes(encode(normal(0)))
+    verdicts = [guard.predict(source) for source in (path, str(path), path.read_bytes())]
+    assert len({v.ood for v in verdicts}) == 1
+    assert len({v.id for v in verdicts}) == 3
+
+
+def test_a_score_is_the_same_alone_in_a_batch_and_among_threads(guard):
+    files = [encode(normal(seed)) for seed in range(40)]
+    with ThreadPoolExecutor(8) as pool:
+        alone = [v.ood.score for v in pool.map(guard.predict, files)]
+    assert [v.ood.score for v in guard.predict_many(files)] == pytest.approx(alone, rel=1e-4)
+
+
+def test_a_bad_file_costs_only_its_own_verdict(guard, tmp_path):
+    blank = encode(np.zeros((9, 9), np.uint8))
+    files = [b"", encode(normal(1)), tmp_path / "absent.png", blank, encode(normal(2)), tmp_path]
+    outcomes = [getattr(o, "cause", None) or o.prediction.label for o in guard.predict_many(files)]
+    assert outcomes == [
+        *(Cause.EMPTY_FILE, "green", Cause.UNREADABLE_FILE),
+        *(Cause.BLANK_IMAGE, "blue", Cause.UNREADABLE_FILE),
+    ]
+
+
+def test_an_image_that_makes_the_model_return_nan_is_refused(
+    model, train_folder, calibration_folder, tmp_path
+):
+    """It takes the square root of the top logit, which is negative for dark images."""
+    proto = onnx.load(model)
+    proto.graph.node.append(onnx.helper.make_node("ReduceMax", ["logits"], ["top"], axes=[1]))
+    proto.graph.node.append(onnx.helper.make_node("Sqrt", ["top"], ["root"]))
+    proto.graph.node.append(onnx.helper.make_node("Mul", ["logits", "root"], ["out"]))
+    proto.graph.output[0].name = "out"
+    onnx.save(proto, tmp_path / "nan.onnx")
+    calibrate(
+        Classifier.load(tmp_path / "nan.onnx"),
+        train=Dataset.open(train_folder),
+        calibration=Dataset.open(calibration_folder),
+        out=tmp_path / "bundle",
+        options=Options(classes=CLASSES),
+    )
+    dark, bright = Guard.load(tmp_path / "bundle").predict_many(
+        [encode(normal(0) // 4), encode(normal(0))]
+    )
+    assert isinstance(dark, RefusalError)
+    assert dark.cause is Cause.NON_FINITE_OUTPUT
+    assert bright.prediction.label == "red"
+
+
+def test_an_unknown_device_is_named(bundle):
+    with pytest.raises(OptionError, match="auto, cpu, cuda, got 'gpu'"):
+        Guard.load(bundle, device="gpu")

@@ -1,0 +1,67 @@
+"""A tiny residual classifier, built with `onnx.helper`. It names an image's strongest colour."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+SIZE = (24, 32)
+WIDTH = 8
+
+
+class Builder:
+    def __init__(self, seed=0):
+        self.rng = np.random.default_rng(seed)
+        self.nodes, self.weights = [], []
+
+    def add(self, op, *inputs, name=None, **attributes):
+        """An input is a tensor's name, or an array that becomes a weight."""
+        names = [i if isinstance(i, str) else self._weight(i) for i in inputs]
+        name = name or f"{op}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op, names, [name], name, **attributes))
+        return name
+
+    def conv(self, x, channels=WIDTH, stride=1):
+        """Random, but for the first three channels, which carry the colours through."""
+        kernel = self.rng.normal(0, 0.15, (WIDTH, channels, 3, 3)).astype(np.float32)
+        kernel[:3] = 0
+        kernel[range(3), range(3), 1, 1] = 1
+        bias = np.full(WIDTH, 0.1, np.float32)
+        return self.add("Conv", x, kernel, bias, pads=[1] * 4, strides=[stride] * 2)
+
+    def block(self, x, name):
+        inner = self.conv(self.add("Relu", self.conv(x)))
+        return self.add("Relu", self.add("Add", x, inner), name=name)
+
+    def model(self, shape, output, opset=17):
+        graph = helper.make_graph(
+            self.nodes,
+            "tiny",
+            [helper.make_tensor_value_info("image", TensorProto.FLOAT, shape)],
+            [helper.make_tensor_value_info(output, TensorProto.FLOAT, [shape[0], None])],
+            self.weights,
+        )
+        return helper.make_model(
+            graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9
+        )
+
+    def _weight(self, array):
+        self.weights.append(numpy_helper.from_array(array, f"weight_{len(self.weights)}"))
+        return self.weights[-1].name
+
+
+def tiny_classifier(
+    path, *, outputs=3, ending=None, batch="images", channels_last=False, opset=17, seed=0
+):
+    """Write the model to `path`. Its maps are named after the taps that they should become."""
+    net = Builder(seed)
+    x = net.add("Transpose", "image", perm=[0, 3, 1, 2]) if channels_last else "image"
+    x = net.add("Relu", net.conv(x, channels=3), name="stem")
+    x = net.block(net.block(x, "early"), "stage1")
+    for name in ("stage2", "stage3"):
+        x = net.block(net.add("Relu", net.conv(x, stride=2)), name)
+    x = net.add("Flatten", net.add("GlobalAveragePool", x), name="features")
+    head = np.eye(WIDTH, outputs, dtype=np.float32) / 4
+    x = net.add("Gemm", x, head, np.full(outputs, -1, np.float32), name="logits")
+    x = net.add(ending, x) if ending else x
+    onnx.save(net.model([batch, *SIZE, 3] if channels_last else [batch, 3, *SIZE], x, opset), path)
+    return path

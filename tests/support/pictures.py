@@ -1,0 +1,36 @@
+"""Seeded images for the tiny classifier: mottled colours are normal, stripes are not."""
+
+from io import BytesIO
+
+import numpy as np
+from PIL import Image
+
+from tests.support.graphs import SIZE
+
+CLASSES = ("red", "green", "blue")  # in the order of the model's outputs
+
+
+def normal(seed):
+    """(height, width, 3) bytes, of the class `CLASSES[seed % 3]`."""
+    rng = np.random.default_rng(seed)
+    colour = rng.normal(110, 5, 3) + 60 * np.eye(3)[seed % 3]
+    return rng.normal(colour, 12, (*SIZE, 3)).clip(0, 255).astype(np.uint8)
+
+
+def strange(seed):
+    pixels = normal(seed)
+    pixels[:, ::4], pixels[:, 1::4] = 255, 0
+    return pixels
+
+
+def encode(pixels, kind="PNG", **options):
+    Image.fromarray(pixels).save(file := BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def write_class_folders(folder, seeds, make=normal):
+    for seed in seeds:
+        path = folder / CLASSES[seed % 3] / f"{seed}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(encode(make(seed)))
+    return folder
