@@ -109,9 +109,7 @@ def main(data: Path, port: int = 3000) -> None:
         check_target("mean caught, near and shift", caught, low=75),
         check_target("worst FPR95, far", max(r.fpr95 for r in far), high=1),
         check_target("most test images flagged", max(r.flagged for r in test), high=6.5),
-        check_target(
-            "service / offline - 1", max(r.offline_difference for r in results), high=1e-4
-        ),
+        check_target("service vs offline", max(r.offline_difference for r in results), high=1e-4),
     ]
     raise typer.Exit(not all(met))
 
