@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from oodgate.errors import DataError, RefusalError
 from oodgate.guard import non_finite
 from oodgate.imaging import Image, Limits, decode, read_file
 from oodgate.runtime import Network
-from oodgate.runtime.network import BATCH_SIZE
+from oodgate.runtime.network import batches
 
 Track = Callable[[Sequence[Sample], str], Iterable[Sample]]
 """Wraps the samples of a set, given with its title, in a progress display."""
@@ -79,8 +78,7 @@ def extract(
             else:
                 yield _row(sample, image, tensor), tensor
 
-    stream = prepared()
-    while batch := list(islice(stream, BATCH_SIZE)):
+    for batch in batches(prepared()):
         activations = network(np.stack([tensor for _, tensor in batch]))
         finite = activations.finite
         parts.append(activations.take(finite))
@@ -100,7 +98,7 @@ def _row(sample: Sample, image: Image, tensor: Array) -> Row:
     return Row(
         sample,
         hashlib.sha256(tensor.data).digest(),
-        image.patient,
+        image.origin.patient,
         extent=(float(image.values.min()), float(image.values.max())),
         displayed=display and (float(display.values[0]), float(display.values[-1])),
     )

@@ -3,9 +3,8 @@
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,12 +13,17 @@ from oodgate.bundle import Bundle, load_bundle
 from oodgate.bundle.manifest import MODEL
 from oodgate.bundle.probing import check_probes
 from oodgate.errors import Cause, OptionError, RefusalError
-from oodgate.imaging import Limits, decode, read_file
+from oodgate.imaging import Limits, Origin, decode, read_file
 from oodgate.runtime import Device, Network, Task
-from oodgate.runtime.network import BATCH_SIZE
+from oodgate.runtime.network import batches
 from oodgate.verdict import Judgement, Opinion, Prediction, Verdict
 
-Source = str | os.PathLike[str] | bytes
+File = str | os.PathLike[str] | bytes
+
+
+class Prepared(NamedTuple):
+    tensor: Array | RefusalError
+    origin: Origin
 
 
 class Guard:
@@ -66,33 +70,35 @@ class Guard:
         check_probes(network, contents)
         return cls(contents, bundle_id, network, limits)
 
-    def predict(self, image: Source) -> Verdict:
+    def predict(self, image: File) -> Verdict:
         """Judge a file, given as its path or its bytes. Raises `RefusalError` if it cannot."""
-        (outcome,) = self._judge([self._prepare(image)])
+        (outcome,) = self.predict_many([image])
         if isinstance(outcome, RefusalError):
             raise outcome
         return outcome
 
-    def predict_many(self, images: Iterable[Source]) -> Iterator[Verdict | RefusalError]:
+    def predict_many(self, images: Iterable[File]) -> Iterator[Verdict | RefusalError]:
         """Judge files in batches, in order. A refusal is yielded, and costs only its own file."""
-        remaining = iter(images)
-        while batch := [self._try_prepare(image) for image in islice(remaining, BATCH_SIZE)]:
-            tensors = [item for item in batch if not isinstance(item, RefusalError)]
-            outcomes = iter(self._judge(tensors) if tensors else ())
-            yield from (
-                item if isinstance(item, RefusalError) else next(outcomes) for item in batch
-            )
+        for batch in batches(images):
+            yield from self.judge([self.prepare(image) for image in batch])
 
-    def _prepare(self, image: Source) -> Array:
-        if isinstance(image, str | os.PathLike):
-            image = read_file(Path(image), self.limits)
-        return self.manifest.preprocessing(decode(bytes(image), self.limits))
-
-    def _try_prepare(self, image: Source) -> Array | RefusalError:
+    def prepare(self, image: File) -> Prepared:
+        """The first half of a prediction: decode and preprocess."""
+        origin = Origin()
         try:
-            return self._prepare(image)
-        except RefusalError as refusal:
-            return RefusalError(refusal.cause, refusal.message)  # its traceback holds the pixels
+            if isinstance(image, str | os.PathLike):
+                image = read_file(Path(image), self.limits)
+            decoded = decode(bytes(image), self.limits)
+            origin = decoded.origin
+            return Prepared(self.manifest.preprocessing(decoded), origin)
+        except RefusalError as refusal:  # whose traceback holds the pixels
+            return Prepared(RefusalError(refusal.cause, refusal.message), origin)
+
+    def judge(self, batch: Sequence[Prepared]) -> list[Verdict | RefusalError]:
+        """The second half: one forward pass, and the detectors."""
+        tensors = [tensor for tensor, _ in batch if not isinstance(tensor, RefusalError)]
+        outcomes = iter(self._judge(tensors) if tensors else ())
+        return [t if isinstance(t, RefusalError) else next(outcomes) for t, _ in batch]
 
     def _judge(self, tensors: Sequence[Array]) -> list[Verdict | RefusalError]:
         activations = self._network(np.stack(tensors))
@@ -133,15 +139,15 @@ class Guard:
     def _judgement(self, detector: str, scores: Scores, row: int) -> Judgement:
         threshold, score = self._thresholds[detector], scores.values[row]
         flagged = bool(threshold.flags(score))
-        reason = max(
-            scores.witnesses, key=lambda name: scores.witnesses[name][row], default=detector
-        )
+        witnesses = {name: float(terms[row]) for name, terms in scores.witnesses.items()}
+        reason = max(witnesses, key=witnesses.__getitem__, default=detector)
         return Judgement(
             flagged=flagged,
             score=score,
             threshold=threshold.value,
             p_value=float(threshold.p_values(score)),
             reason=reason if flagged else None,
+            witnesses=witnesses,
             certified=self.manifest.promise.certified,
         )
 

@@ -24,6 +24,8 @@ class Judgement(Record):
     """The share of normal images that score as high. Not the chance that the image is OOD."""
     reason: str | None
     """For a flagged image, the witness that weighed most, or else the detector's name."""
+    witnesses: dict[str, float]
+    """Each witness's term in the score, for a detector that has witnesses."""
     certified: bool
     """Whether the threshold carries a promise on the share of normal images that it flags."""
 

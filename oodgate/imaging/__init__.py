@@ -2,7 +2,7 @@
 
 from oodgate.imaging.decoding import decode, read_file
 from oodgate.imaging.geometry import Interpolation, Resize
-from oodgate.imaging.image import Image, Limits
+from oodgate.imaging.image import Image, Limits, Origin
 from oodgate.imaging.intensity import Intensity
 from oodgate.imaging.preprocessing import Preprocessing, PreprocessingOptions
 
@@ -11,6 +11,7 @@ __all__ = [
     "Intensity",
     "Interpolation",
     "Limits",
+    "Origin",
     "Preprocessing",
     "PreprocessingOptions",
     "Resize",

@@ -13,7 +13,7 @@ from pydicom.pixels import apply_color_lut, get_decoder, pixel_array
 from detectors import Array
 from oodgate.errors import Cause, RefusalError
 from oodgate.imaging.dicom_grey import grey_values
-from oodgate.imaging.image import Curve, Image, Limits, check_single_frame
+from oodgate.imaging.image import Curve, Image, Limits, Origin, check_single_frame
 
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _NOT_SCANS = ("RTDOSE", "SEG")  # they have pixels, but are made from scans
@@ -30,8 +30,7 @@ def decode_dicom(data: bytes, limits: Limits) -> Image:
         _check_is_one_image(dataset, limits)
         _check_stream(dataset)
         values, display = _canonical(pixel_array(dataset), dataset)
-        patient = str(dataset.get("PatientID") or "").strip()
-        return Image(np.atleast_3d(values), display, patient or None)
+        return Image(np.atleast_3d(values), display, _origin(dataset))
     except RefusalError:
         raise
     except Exception:  # noqa: BLE001 (pydicom's messages quote the file, so none is passed on)
@@ -87,6 +86,15 @@ def _check_stream(dataset: Dataset) -> None:
         if b"\xff\xd9" not in frame.rstrip(b"\0")[-10:]:
             message = "the DICOM file is truncated: its compressed pixels have no end marker"
             raise RefusalError(Cause.CORRUPT_IMAGE, message)
+
+
+def _origin(dataset: Dataset) -> Origin:
+    def text(*keywords: str) -> str | None:
+        parts = (str(dataset.get(keyword) or "").strip() for keyword in keywords)
+        return " ".join(filter(None, parts)) or None
+
+    scanner = text("Manufacturer", "ManufacturerModelName", "StationName")
+    return Origin(text("PatientID"), text("StudyInstanceUID"), scanner)
 
 
 def _canonical(stored: Array, dataset: Dataset) -> tuple[Array, Curve | None]:

@@ -25,13 +25,21 @@ class Curve(NamedTuple):
         return np.interp(values, self.values, self.brightness).astype(np.float32)
 
 
+class Origin(NamedTuple):
+    """What a DICOM header says of where an image comes from. It is never stored as it is."""
+
+    patient: str | None = None
+    study: str | None = None
+    scanner: str | None = None  # manufacturer, model and station
+
+
 @dataclass(frozen=True)
 class Image:
     """Upright, in the file's physical units (Hounsfield for CT), and higher is brighter."""
 
     values: Array  # (*spatial, channels): rows from the top, columns from the left; grey or RGB
     display: Curve | None = None  # how the file says that it should be shown, if it does
-    patient: str | None = None
+    origin: Origin = Origin()
 
 
 class Limits(Record):

@@ -1,6 +1,8 @@
 """A tapped graph, ready to run: tensors in, activations out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 from pydantic import PositiveInt
@@ -14,6 +16,14 @@ from oodgate.runtime.session import Device, Session
 
 INPUT = "oodgate.input"
 BATCH_SIZE = 16
+
+Item = TypeVar("Item")
+
+
+def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, BATCH_SIZE)):
+        yield batch
 
 
 def output_name(need: Need) -> str:

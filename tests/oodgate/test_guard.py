@@ -30,7 +30,7 @@ def test_a_strange_image_is_flagged_with_a_reason_and_the_least_p_value(guard):
 def test_a_path_and_its_bytes_get_one_verdict_under_two_ids(guard, tmp_path):
     (path := tmp_path / "image.dcm").write_bytes(encode(normal(0)))
     verdicts = [guard.predict(source) for source in (path, str(path), path.read_bytes())]
-    assert len({v.ood for v in verdicts}) == 1
+    assert verdicts[0].ood == verdicts[1].ood == verdicts[2].ood
     assert len({v.id for v in verdicts}) == 3
 
 
