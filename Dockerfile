@@ -8,7 +8,7 @@ ARG RUNTIME=cpu
 WORKDIR /src
 COPY . .
 RUN python3 -m venv /opt/oodgate \
-    && /opt/oodgate/bin/pip install --no-cache-dir -c requirements/constraints.txt ".[${RUNTIME}]"
+    && /opt/oodgate/bin/pip install --no-cache-dir -c requirements/constraints.txt ".[${RUNTIME},postgres]"
 
 FROM ${BASE}
 COPY --from=build /opt/oodgate /opt/oodgate

@@ -26,7 +26,7 @@ lint: .venv/.test
 # After a change to pyproject.toml. `make pins UPGRADE=--upgrade` moves to the newest versions.
 pins: .venv/.test
 	$(COMPILE) --all-extras $(UPGRADE) --output-file $(PINS)
-	$(COMPILE) --extra cpu --constraint $(PINS) --output-file requirements/bento.txt
+	$(COMPILE) --extra cpu --extra postgres --constraint $(PINS) --output-file requirements/bento.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("oodgate needs Python 3.11 or later: try make PYTHON=python3.12")'
@@ -37,5 +37,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.test: pyproject.toml $(PINS) | $(BIN)/python
-	$(INSTALL) --editable '.[cpu,demo,torch,gpl-codecs,dev]'
+	$(INSTALL) --editable '.[cpu,demo,postgres,torch,gpl-codecs,dev]'
 	@touch $@ .venv/.demo

@@ -2,6 +2,7 @@
 
 from calibration.options import Options
 from calibration.procedure import calibrate
+from calibration.recalibration import Change, recalibrate
 from calibration.report import Report
 
-__all__ = ["Options", "Report", "calibrate"]
+__all__ = ["Change", "Options", "Report", "calibrate", "recalibrate"]

@@ -17,7 +17,7 @@ from oodgate.threshold import Promise
 
 def certify(patients: Array, keep: float, confidence: float, seed: int) -> tuple[Promise, Array]:
     """The promise, and (images,) whether each image is one of its reference scores."""
-    drawn = _one_of_each(patients, seed)
+    drawn = one_of_each(patients, seed)
     count = int(drawn.sum())
     rank = certified_rank(count, keep, confidence) if confidence else 0
     promise = Promise(
@@ -26,11 +26,15 @@ def certify(patients: Array, keep: float, confidence: float, seed: int) -> tuple
         certified=rank > 0,
         images=len(patients),
         patients=count,
-        patients_needed=math.ceil(math.log1p(-confidence) / math.log(keep)),
+        patients_needed=patients_needed(keep, confidence),
         rank=rank or plain_rank(len(patients), keep),
         seed=seed,
     )
     return promise, drawn if promise.certified else np.ones_like(drawn)
+
+
+def patients_needed(keep: float, confidence: float) -> int:
+    return math.ceil(math.log1p(-confidence) / math.log(keep))
 
 
 def certified_rank(count: int, keep: float, confidence: float) -> int:
@@ -43,7 +47,8 @@ def plain_rank(count: int, keep: float) -> int:
     return max(1, count + 1 - math.ceil(round((count + 1) * keep, 9)))
 
 
-def _one_of_each(patients: Array, seed: int) -> Array:
+def one_of_each(patients: Array, seed: int) -> Array:
+    """(images,): whether each is the one that was drawn for its patient."""
     shuffled = np.random.default_rng(seed).permutation(len(patients))
     _, first = np.unique(patients[shuffled], return_index=True)
     drawn = np.zeros(len(patients), dtype=bool)

@@ -11,7 +11,9 @@ from calibration.labels import UNLABELLED
 from detectors import LOGITS, Activations, Array
 from oodgate.imaging import Intensity
 
-_PREPROCESSING = "check --mean, --std, --size and --intensity against the model's training code"
+_PREPROCESSING = (
+    "check --mean, --std, --size, --channel-order and --intensity against the model's training code"
+)
 
 
 def on_outputs(activations: Activations, targets: Array, names: Sequence[str]) -> Iterator[str]:
@@ -59,7 +61,7 @@ def _on_accuracy(targets: Array, predicted: Array, names: Sequence[str]) -> Iter
     chance = confusion.sum(axis=0) @ confusion.sum(axis=1)
     outputs, order = linear_sum_assignment(confusion, maximize=True)
     best = confusion[outputs, order].sum()
-    if best > accuracy + 0.15:
+    if best > max(accuracy + 0.15, chance + 0.5 * (1 - chance)):
         yield (
             f"The accuracy is {accuracy:.1%} (chance is {chance:.1%}), and would be {best:.1%} "
             f"with the classes in another order: --classes {','.join(names[i] for i in order)}"

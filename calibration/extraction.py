@@ -3,7 +3,8 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -41,9 +42,21 @@ class Skipped:
 class Extraction:
     """In order of digest, so that no result depends on how the files were named or listed."""
 
+    title: str
     rows: list[Row]
     activations: Activations
     skipped: list[Skipped]
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        rows = [row for part in parts for row in part.rows]
+        activations = Activations.join([part.activations for part in parts])
+        return cls(parts[0].title, rows, activations, [s for part in parts for s in part.skipped])
+
+    def take(self, chosen: Array) -> Self:
+        """By a mask or by indices."""
+        rows = [self.rows[i] for i in np.arange(len(self.rows))[chosen]]
+        return replace(self, rows=rows, activations=self.activations.take(chosen))
 
 
 def extract(
@@ -88,9 +101,7 @@ def extract(
             else:
                 skip(row.sample, non_finite())
     order = sorted(range(len(rows)), key=lambda i: rows[i].digest)
-    return Extraction(
-        [rows[i] for i in order], Activations.join(parts).take(np.array(order)), skipped
-    )
+    return Extraction(title, rows, Activations.join(parts), skipped).take(np.array(order))
 
 
 def _row(sample: Sample, image: Image, tensor: Array) -> Row:

@@ -35,6 +35,9 @@ class Patients:
             for rows in (train, calibration)
         )
         _refuse_shared("patients", _folded(train_ids), _folded(calibration_ids))
+        if in_headers:  # also where the groups are finer, as studies are
+            headers = (_folded(row.header_patient for row in rows) for rows in (train, calibration))
+            _refuse_shared("patients", *headers)
         return cls(
             _numbered(train_ids, train),
             _numbered(calibration_ids, calibration),
@@ -50,12 +53,17 @@ def check_lists_are_apart(train: Dataset, calibration: Dataset) -> None:
 
 
 def _folded(ids: Iterable[str | None]) -> dict[str, str]:
-    return {name.casefold(): name for name in ids if name}
+    return {_fold(name): name for name in ids if name}
+
+
+def _fold(name: str) -> str:
+    """pandas writes 17 as 17.0 once a column has a gap."""
+    return name.casefold().removesuffix(".0")
 
 
 def _numbered(ids: Sequence[str | None], rows: Sequence[Row]) -> Array:
     numbers: dict[str | bytes, int] = {}
-    keys = (name.casefold() if name else row.digest for name, row in zip(ids, rows, strict=True))
+    keys = (_fold(name) if name else row.digest for name, row in zip(ids, rows, strict=True))
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 

@@ -26,7 +26,6 @@ class Report:
     plain_threshold: float  # of the main detector, like the two shares below
     flagged: float  # of the calibration images
     flagged_plain: float
-    unidentified: int  # calibration images with no patient id
     detections: list[Detection]
     skipped: list[Skipped]
     warnings: list[str]

@@ -1,6 +1,5 @@
 """`oodgate calibrate`"""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,6 @@ from cli import options
 from cli.terminal import complain, show_fields, track
 from detectors import DETECTORS
 from oodgate.data import Dataset
-from oodgate.errors import OptionError
 from oodgate.imaging import Limits
 from oodgate.runtime import Classifier, Device
 
@@ -21,19 +19,15 @@ def calibrate(
     model: Annotated[Path, Argument(help="The classifier, as an ONNX file.")],
     train: Annotated[Path, Option(metavar="DATA", help=f"What it was trained on. {_DATA}")],
     calibration: Annotated[Path, Option(metavar="DATA", help="Normal images of other patients.")],
-    out: Annotated[Path, Option(metavar="BUNDLE", help="The folder to write.")],
-    ood: Annotated[
-        list[Path] | None, Option(metavar="DATA", help="OOD images to measure on. Repeatable.")
-    ] = None,
+    out: options.BundleOutOption,
+    ood: options.OodOption = None,
     detector: Annotated[str, Option(help=f"Decides: {', '.join(DETECTORS)}.")] = "fusion",
     also: Annotated[
         str | None, Option(metavar="NAMES", help="More detectors to report, or `all`.")
     ] = None,
-    keep: Annotated[float, Option(help="The share of normal images to keep.")] = 0.95,
-    confidence: Annotated[float, Option(help="Of that promise; 0 for a plain quantile.")] = 0.95,
-    group_pattern: Annotated[
-        str | None, Option(metavar="REGEX", help="Finds the patient's id in a file's path.")
-    ] = None,
+    keep: Annotated[float, Option(help=options.KEEP)] = 0.95,
+    confidence: Annotated[float, Option(help=options.CONFIDENCE)] = 0.95,
+    group_pattern: options.GroupPatternOption = None,
     seed: Annotated[int, Option(help="Draws the one image of each patient.")] = 0,
     device: options.DeviceOption = Device.AUTO,
     classes: options.ClassesOption = None,
@@ -45,10 +39,9 @@ def calibrate(
     resize: options.ResizeOption = None,
     crop_fraction: options.CropFractionOption = None,
     interpolation: options.InterpolationOption = None,
+    channel_order: options.ChannelOrderOption = None,
     intensity: options.IntensityOption = None,
-    max_unreadable: Annotated[
-        float, Option(help="The share of a set that may be skipped.", rich_help_panel="Limits")
-    ] = 0.05,
+    max_unreadable: options.MaxUnreadableOption = 0.05,
     max_bytes: options.MaxBytesOption = Limits().max_bytes,
     max_pixels: options.MaxPixelsOption = Limits().max_pixels,
 ) -> None:
@@ -75,15 +68,21 @@ def calibrate(
         resize=resize,
         crop_fraction=crop_fraction,
         interpolation=interpolation,
+        channel_order=channel_order,
         intensity=intensity,
     )
-    pattern = _compile(group_pattern)
+    pattern = options.pattern(group_pattern)
     train_set, calibration_set = Dataset.open(train, pattern), Dataset.open(calibration, pattern)
     ood_sets = [Dataset.open(path) for path in ood or ()]
     classifier = Classifier.load(model, chosen, taps=options.taps(tap), task=task)
     show_fields({"Preprocessing": classifier.preprocessing})
     if not classifier.layers:
         complain("Warning: the model has no feature maps, so the early taps read its pixels.")
+    if classifier.normalises_itself and not (mean or classifier.card.preprocessing):
+        complain(
+            "Warning: the model seems to normalise its own input, which is then done twice. If it "
+            "takes 0-1, give --mean 0 --std 1; if it takes 0-255, --mean 0 --std 0.003921569."
+        )
     report = offline.calibrate(
         classifier,
         train=train_set,
@@ -94,10 +93,3 @@ def calibrate(
         track=track,
     )
     show_report(report, out)
-
-
-def _compile(pattern: str | None) -> re.Pattern[str] | None:
-    try:
-        return None if pattern is None else re.compile(pattern)
-    except re.error as error:
-        raise OptionError(f"--group-pattern is not a regular expression: {error}") from error

@@ -22,6 +22,7 @@ def export(
     resize: options.ResizeOption = None,
     crop_fraction: options.CropFractionOption = None,
     interpolation: options.InterpolationOption = None,
+    channel_order: options.ChannelOrderOption = None,
     intensity: options.IntensityOption = None,
 ) -> None:
     """Turn a timm checkpoint into ONNX, with its preprocessing and classes inside."""
@@ -32,6 +33,7 @@ def export(
         resize=resize,
         crop_fraction=crop_fraction,
         interpolation=interpolation,
+        channel_order=channel_order,
         intensity=intensity,
     )
     require("torch", "torch", "timm", "onnxscript")

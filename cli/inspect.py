@@ -48,7 +48,8 @@ def _show_bundle(path: Path) -> None:
     show_fields(
         {
             "Bundle": f"{bundle_id}, format version {FORMAT_VERSION}, all hashes match",
-            "Calibrated": f"{manifest.created:%Y-%m-%d %H:%M} UTC on {manifest.calibrated_on}",
+            "Calibrated": f"{manifest.created:%Y-%m-%d %H:%M} UTC on {manifest.calibrated_on}"
+            + (f", to replace {manifest.replaces}" if manifest.replaces else ""),
             "Fitted on": f"{manifest.training_images:,} training images",
             "Classes": f"{', '.join(manifest.classes)} ({manifest.task})",
             "Accuracy": "no labels" if manifest.accuracy is None else f"{manifest.accuracy:.1%}",

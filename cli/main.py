@@ -10,6 +10,9 @@ from cli.calibrate import calibrate
 from cli.demo.command import demo
 from cli.export import export
 from cli.inspect import inspect
+from cli.log import log
+from cli.recalibrate import recalibrate
+from cli.replay import replay
 from cli.score import score
 from cli.serve import serve
 from cli.terminal import complain
@@ -18,7 +21,7 @@ from oodgate.errors import OodgateError, SetupError, explain
 BAD_SETUP, BAD_INPUT = 1, 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, export, inspect, calibrate, score, serve):
+for command in (demo, export, inspect, calibrate, score, serve, replay, log, recalibrate):
     app.command()(command)
 
 

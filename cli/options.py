@@ -1,12 +1,13 @@
 """Options that several commands take."""
 
 import re
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from oodgate.errors import OptionError
-from oodgate.imaging import Interpolation, PreprocessingOptions, Resize
+from oodgate.imaging import ChannelOrder, Interpolation, PreprocessingOptions, Resize
 from oodgate.runtime import Device, Task
 
 _PREPROCESSING, _MODEL, _LIMITS = "Preprocessing", "Model", "Limits"
@@ -28,6 +29,9 @@ CropFractionOption = Annotated[
     float | None, _text("SHARE", "Of the short side, that `crop` keeps.", _PREPROCESSING)
 ]
 InterpolationOption = Annotated[Interpolation | None, _choice("The filter.", _PREPROCESSING)]
+ChannelOrderOption = Annotated[
+    ChannelOrder | None, _choice("Of the model's input.", _PREPROCESSING)
+]
 IntensityOption = Annotated[
     str | None,
     _text("RULE", "auto, minmax, zscore, window:LOW,HIGH or percentile:LOW,HIGH.", _PREPROCESSING),
@@ -40,6 +44,18 @@ TapOption = Annotated[
 DeviceOption = Annotated[Device, _choice("auto takes CUDA where it works.", None)]
 MaxBytesOption = Annotated[int, Option(help="Refuse larger files.", rich_help_panel=_LIMITS)]
 MaxPixelsOption = Annotated[int, Option(help="Refuse larger images.", rich_help_panel=_LIMITS)]
+MaxUnreadableOption = Annotated[
+    float, Option(help="The share of a set that may be skipped.", rich_help_panel=_LIMITS)
+]
+BundleOutOption = Annotated[Path, Option(metavar="BUNDLE", help="The folder to write.")]
+OodOption = Annotated[
+    list[Path] | None, Option(metavar="DATA", help="OOD images to measure on. Repeatable.")
+]
+GroupPatternOption = Annotated[
+    str | None, Option(metavar="REGEX", help="Finds the patient's id in a file's path.")
+]
+KEEP = "The share of normal images to keep."
+CONFIDENCE = "Of that promise; 0 for a plain quantile."
 
 
 def preprocessing_options(
@@ -60,6 +76,13 @@ def taps(pairs: list[str] | None) -> dict[str, str]:
     if bad := [pair for pair in pairs or () if "=" not in pair]:
         raise OptionError(f"--tap must be ROLE=TENSOR, got {bad[0]!r}")
     return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+def pattern(text: str | None) -> re.Pattern[str] | None:
+    try:
+        return None if text is None else re.compile(text)
+    except re.error as error:
+        raise OptionError(f"--group-pattern is not a regular expression: {error}") from error
 
 
 def _numbers(text: str | None) -> list[str] | None:

@@ -1,6 +1,5 @@
 """`oodgate score`"""
 
-import csv
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cli import options
+from cli.spreadsheet import csv_writer
 from cli.terminal import say, track
 from oodgate import DataError, Guard, Limits, OptionError, RefusalError, Verdict
 from oodgate.data import Dataset
@@ -31,12 +31,9 @@ def score(
     limits = Limits(max_bytes=max_bytes, max_pixels=max_pixels)
     guard = Guard.load(bundle, device=device, limits=limits)
     counts: Counter[str] = Counter()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with out.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        table = csv.DictWriter(file, COLUMNS)
-        table.writeheader()
+    with csv_writer(out, COLUMNS) as write:
         for path, outcome in zip(paths, guard.predict_many(track(paths, "score")), strict=True):
-            table.writerow({"path": _as_text(str(path)), **_cells(outcome)})
+            write({"path": str(path), **_cells(outcome)})
             if isinstance(outcome, RefusalError):
                 counts["refused"] += 1
             else:
@@ -53,19 +50,14 @@ def score(
 
 def _cells(outcome: Verdict | RefusalError) -> dict[str, object]:
     if isinstance(outcome, RefusalError):  # flagged, so that no filter takes it for a normal image
-        return {"flagged": "true", "error": f"{outcome.cause}: {outcome}"}
+        return {"flagged": True, "error": f"{outcome.cause}: {outcome}"}
     prediction, ood = outcome.prediction, outcome.ood
     label = prediction.label if prediction.findings is None else "|".join(prediction.findings)
     return {
-        "label": _as_text(label),
+        "label": label,
         "confidence": prediction.confidence,
-        "flagged": "true" if ood.flagged else "false",
+        "flagged": ood.flagged,
         "score": ood.score,
         "p_value": ood.p_value,
         "reason": ood.reason,
     }
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -3,16 +3,15 @@
 import shlex
 from pathlib import Path
 
-from calibration import Report
+from calibration import Change, Report
 from cli.terminal import complain, say, show_fields, show_table
+from oodgate.bundle import Manifest
 from oodgate.runtime import Task
 
 
 def show_report(report: Report, out: Path) -> None:
-    for skipped in report.skipped:
-        complain(f"Skipped {skipped}")
+    _show_skipped(report)
     manifest = report.manifest
-    say()
     show_fields(
         {
             "Bundle": f"{out} (id {report.bundle_id}), calibrated on {manifest.calibrated_on}",
@@ -23,16 +22,46 @@ def show_report(report: Report, out: Path) -> None:
         }
     )
     say(f"\n{manifest.promise}")
-    if report.unidentified and manifest.promise.certified:
-        say(
-            f"{report.unidentified:,} calibration images have no patient id, and each counts as a "
-            "patient. If patients have several, the promise is too strong: add a `group` column."
-        )
     if report.detections:
         _show_detections(report)
+    _show_warnings(report)
+    say(f"\nNext: oodgate serve {shlex.quote(str(out))}")
+
+
+def show_change(change: Change, out: Path) -> None:
+    _show_skipped(change.report)
+    before, after = _facts(change.old), _facts(change.report.manifest)
+    show_table(
+        ("", f"Old ({change.old_id})", f"New ({change.report.bundle_id})"),
+        [
+            *((name, before[name], after[name]) for name in before),
+            *((f"Flagged: {s}", f"{old:.1%}", f"{new:.1%}") for s, old, new in change.flagged),
+        ],
+    )
+    say(f"\nWrote {out}. {change.report.manifest.promise}")
+    _show_warnings(change.report)
+
+
+def _facts(manifest: Manifest) -> dict[str, str]:
+    promise, accuracy = manifest.promise, manifest.accuracy
+    return {
+        "Accuracy at its own site": "no labels" if accuracy is None else f"{accuracy:.1%}",
+        "Fitted on": f"{manifest.training_images:,} images",
+        "Calibrated on": f"{promise.patients:,} patients",
+        "Certified": "yes" if promise.certified else "no",
+        "Threshold": f"{manifest.detectors[manifest.detector].threshold:.4g}",
+    }
+
+
+def _show_skipped(report: Report) -> None:
+    for skipped in report.skipped:
+        complain(f"Skipped {skipped}")
+    say()
+
+
+def _show_warnings(report: Report) -> None:
     for warning in report.warnings:
         complain(f"\nWarning: {warning}")
-    say(f"\nNext: oodgate serve {shlex.quote(str(out))}")
 
 
 def _accuracy(report: Report) -> str:

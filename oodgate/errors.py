@@ -1,8 +1,8 @@
 """Everything that oodgate raises on purpose. A message names the cause and what to do."""
 
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
-
-from pydantic import ValidationError
+from typing import Any, Protocol
 
 
 class OodgateError(Exception):
@@ -27,6 +27,10 @@ class BundleError(OodgateError):
 
 class SetupError(OodgateError):
     """This machine lacks something: a GPU, an extra, a free port."""
+
+
+class LogError(SetupError):
+    """The decision log cannot be reached, read or written."""
 
 
 class Cause(StrEnum):
@@ -60,7 +64,11 @@ class RefusalError(OodgateError):
         return self.message
 
 
-def explain(error: ValidationError) -> str:
+class _Invalid(Protocol):
+    def errors(self) -> Sequence[Mapping[str, Any]]: ...
+
+
+def explain(error: _Invalid) -> str:
     """pydantic's complaints on one line: the field, what is allowed, and what was given."""
     complaints = []
     for found in error.errors():

@@ -41,6 +41,7 @@ class Guard:
         self._detectors = bundle.detectors
         rank = self.manifest.promise.rank
         self._thresholds = {n: bundle.calibration.threshold(n, rank) for n in bundle.detectors}
+        self.threshold = self._thresholds[main]
 
     @classmethod
     def load(
@@ -79,6 +80,8 @@ class Guard:
 
     def predict_many(self, images: Iterable[File]) -> Iterator[Verdict | RefusalError]:
         """Judge files in batches, in order. A refusal is yielded, and costs only its own file."""
+        if isinstance(images, str | bytes):
+            raise TypeError("predict_many takes an iterable of files; for one, call predict")
         for batch in batches(images):
             yield from self.judge([self.prepare(image) for image in batch])
 
@@ -88,6 +91,8 @@ class Guard:
         try:
             if isinstance(image, str | os.PathLike):
                 image = read_file(Path(image), self.limits)
+            elif not isinstance(image, bytes | bytearray | memoryview):
+                raise TypeError(f"give an image as a path or as bytes, got {type(image).__name__}")
             decoded = decode(bytes(image), self.limits)
             origin = decoded.origin
             return Prepared(self.manifest.preprocessing(decoded), origin)

@@ -16,6 +16,8 @@ class Promise(Record):
     certified: bool
     images: int
     patients: int
+    unidentified: int = 0
+    """Images with no patient id. Each is counted as a patient."""
     patients_needed: int
     """The fewest calibration patients that can certify `keep` at `confidence`."""
     rank: int
@@ -25,10 +27,14 @@ class Promise(Record):
     def __str__(self) -> str:
         flagged, confidence = f"{100 * (1 - self.keep):.4g}%", f"{100 * self.confidence:.4g}%"
         if self.certified:
+            caveat = (
+                f" This assumes that the {self.unidentified:,} images with no patient id are of "
+                "as many patients; if not, calibrate with a `group` column."
+            )
             return (
                 f"With {confidence} confidence, at most {flagged} of normal images are flagged, "
                 f"averaged over new patients like the {self.patients:,} used for calibration."
-            )
+            ) + (caveat if self.unidentified else "")
         plain = (
             f"The threshold is a plain quantile of {self.images:,} calibration images: it flags "
             f"about {self.rank / (self.images + 1):.1%} of normal images, and may flag more."
@@ -45,8 +51,8 @@ class Threshold:
     """A cut through the reference scores: one image of each patient, or all if not certified."""
 
     def __init__(self, reference: Array, rank: int) -> None:
-        self._sorted = np.sort(reference)
-        self.value = float(self._sorted[-rank])
+        self.reference = np.sort(reference)
+        self.value = float(self.reference[-rank])
 
     def flags(self, scores: Array) -> Array:
         """Scores strictly above the threshold, and those that are not numbers."""
@@ -54,7 +60,7 @@ class Threshold:
 
     def p_values(self, scores: Array) -> Array:
         """The share of normal images that score at least as high, counting the image itself."""
-        count = len(self._sorted)
-        at_least = count - np.searchsorted(self._sorted, scores, side="left")
+        count = len(self.reference)
+        at_least = count - np.searchsorted(self.reference, scores, side="left")
         p_values: Array = (1 + at_least) / (count + 1)
         return p_values

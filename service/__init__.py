@@ -1,3 +1,3 @@
-"""The HTTP service. `bento.py` is what BentoML runs, and `routes.py` is where a request starts."""
+"""The HTTP service. `bento.py` is what BentoML runs, and `routes/` is where a request starts."""
 
 import oodgate  # noqa: F401 (turns off BentoML's usage reports before it is imported)

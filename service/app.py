@@ -1,18 +1,23 @@
-"""The ASGI application: the routes, and what surrounds each of them."""
+"""The ASGI application: the routes, and the one place where errors become statuses."""
 
 import time
+from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import oodgate
-from oodgate import Cause, Guard, RefusalError
+from oodgate import Cause, RefusalError
+from oodgate.errors import LogError, explain
+from service.access import Access
+from service.gate import Gate
 from service.metrics import Metrics
-from service.routes import add_routes
+from service.routes import about, console, monitoring, predictions
 from service.schemas import ErrorReply, Problem
-from service.settings import Settings
 
 _STATUS = {  # any other cause is 422
     Cause.BAD_REQUEST: 400,
@@ -25,41 +30,51 @@ _STATUS = {  # any other cause is 422
 }
 
 
-def create_app(guard: Guard, settings: Settings) -> ASGIApp:
-    metrics = Metrics(guard)
+def create_app(gate: Gate) -> ASGIApp:
+    access = Access(gate.settings)
     app = FastAPI(
         title="oodgate",
         version=oodgate.__version__,
         description="`/livez` and `/readyz` answer 200 once the bundle is loaded and verified.",
-        docs_url=None,  # both pages load their scripts from the internet
-        redoc_url=None,
+        dependencies=[Depends(access.require_user)],
+        responses={"4XX": {"model": ErrorReply, "description": "Refused, with the cause."}},
+        openapi_url=None,  # FastAPI's own route takes no key, and its pages load outside scripts
         generate_unique_id_function=lambda route: route.name,
     )
-    add_routes(app, guard, settings, metrics)
+    app.include_router(predictions.router(gate))
+    app.include_router(monitoring.router(gate, access))
+    app.include_router(about.router(gate))
+    app.include_router(console.router())
 
-    @app.exception_handler(RefusalError)
-    async def refuse(_: Request, refusal: RefusalError) -> Response:
-        metrics.count([refusal])
-        return _reply(_STATUS.get(refusal.cause, 422), ErrorReply.of(refusal))
+    @app.get("/openapi.json", include_in_schema=False)
+    async def openapi() -> dict[str, Any]:
+        return app.openapi()
 
-    @app.exception_handler(HTTPException)
-    async def misdirected(_: Request, error: HTTPException) -> Response:
-        code = HTTPStatus(error.status_code).name.lower()
-        problem = Problem(code=code, message=f"{error.detail}; {app.openapi_url} lists the routes")
-        response = _reply(error.status_code, ErrorReply(error=problem))
-        response.headers.update(error.headers or {})
-        return response
-
-    @app.exception_handler(Exception)
-    async def fail(_: Request, __: Exception) -> Response:
-        problem = Problem(code="internal_error", message="no verdict: see the service's log")
-        return _reply(500, ErrorReply(error=problem))
-
-    return _measured(app, metrics, routes=set(app.openapi()["paths"]))
+    for kind in (RefusalError, HTTPException, RequestValidationError, LogError, Exception):
+        app.add_exception_handler(kind, _error_reply)
+    return _measured(app, gate.metrics, routes=set(app.openapi()["paths"]))
 
 
-def _reply(status: int, body: ErrorReply) -> Response:
-    return Response(body.model_dump_json(), status, media_type="application/json")
+async def _error_reply(_: Request, error: Exception) -> Response:
+    match error:
+        case RefusalError():
+            return _reply(_STATUS.get(error.cause, 422), error.cause, error.message)
+        case RequestValidationError():
+            return _reply(400, Cause.BAD_REQUEST, explain(error))
+        case HTTPException(status_code=status):
+            hint = "; /openapi.json lists the routes" if status in (404, 405) else ""
+            code = HTTPStatus(status).name.lower()
+            return _reply(status, code, error.detail + hint, error.headers)
+        case LogError():
+            return _reply(503, "log_unavailable", "the decision log is down: see the service's log")
+    return _reply(500, "internal_error", "no answer: see the service's log")
+
+
+def _reply(
+    status: int, code: str, message: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    body = ErrorReply(error=Problem(code=code, message=message))
+    return Response(body.model_dump_json(), status, headers, media_type="application/json")
 
 
 def _measured(app: ASGIApp, metrics: Metrics, routes: set[str]) -> ASGIApp:

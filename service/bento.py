@@ -4,24 +4,23 @@ There is no `@bentoml.api`: a file-typed one saves each upload under the client'
 fetches a URL that is sent in its place.
 """
 
+import asyncio
 import logging
-import os
 
 import bentoml
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
-from oodgate import Guard
+from oodgate.errors import LogError
 from service.app import create_app
+from service.gate import Gate
+from service.loader import Loader
+from service.log.database import LaterSchemaError
 from service.settings import Settings
+from service.state import open_state
 
 logger = logging.getLogger("bentoml.oodgate")
 settings = Settings()
-
-
-async def _mounted(scope: Scope, receive: Receive, send: Send) -> None:
-    """Takes each path, which hides BentoML's page at `/`: that one loads a tag manager."""
-    await bentoml.get_current_service().app(scope, receive, send)
 
 
 @bentoml.service(
@@ -33,24 +32,42 @@ async def _mounted(scope: Scope, receive: Receive, send: Send) -> None:
     metrics={"enabled": False},
     logging={"access": {"enabled": False}},
 )
-@bentoml.asgi_app(_mounted)
 class Oodgate:
     @bentoml.on_deployment  # type: ignore[untyped-decorator]
     def check() -> None:
         """Runs once, before any worker: a worker that cannot start would be restarted for ever."""
-        guard = _load()
+        guard = Loader(settings).load()
         why = f", since {guard.why_not_cuda}" if guard.why_not_cuda else ""
         logger.info("Bundle %s runs on %s%s", guard.bundle_id, guard.device, why)
         logger.info("%s", guard.manifest.promise)
+        database, _ = open_state(settings, guard.bundle_id)
+        try:
+            with database.transaction():
+                logger.info("Verdicts go to the log at %s", database.name)
+        except LaterSchemaError:
+            raise
+        except LogError as error:
+            logger.error("Starting all the same, although %s", error)
+        database.close()
 
     def __init__(self) -> None:
         threadpool_limits(1, "blas")  # NumPy's threads would compete with ONNX Runtime's
-        self.app = create_app(_load(), settings)
+        self.gate = Gate(settings)
+        self.app = create_app(self.gate)
+
+    @bentoml.on_startup  # type: ignore[untyped-decorator]
+    async def keep_house(self) -> None:
+        self.housekeeping = asyncio.create_task(self.gate.keep_house())
 
 
-def _load() -> Guard:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = settings.threads or max(1, (cores or 1) // settings.workers)
-    return Guard.load(
-        settings.bundle, device=settings.device, threads=threads, limits=settings.limits
-    )
+def _all_but_health(app: ASGIApp) -> ASGIApp:
+    """BentoML's other routes would take no key, and its page at `/` loads a tag manager."""
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        ours = scope["type"] == "http" and scope["path"] not in ("/livez", "/healthz", "/readyz")
+        await (bentoml.get_current_service().app if ours else app)(scope, receive, send)
+
+    return route
+
+
+Oodgate.add_asgi_middleware(_all_but_health)  # type: ignore[attr-defined]

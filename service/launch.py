@@ -1,7 +1,9 @@
 """Starting BentoML's process manager."""
 
+import logging
 import os
 import socket
+from ipaddress import ip_address
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,7 +14,10 @@ from service.settings import Settings
 def launch(settings: Settings, host: str, port: int) -> None:
     """Serve until a signal stops it. Raises before it listens if the bundle cannot be served."""
     address = free_address(host, port)
-    settings = settings.model_copy(update={"bundle": settings.bundle.absolute()})
+    # The workers run in another folder. A link is only kept if it is to be followed.
+    bundle = settings.bundle.absolute() if settings.follow else settings.bundle.resolve()
+    state = settings.state and settings.state.absolute()
+    settings = settings.model_copy(update={"bundle": bundle, "state": state})
     # The workers keep their counters in files under BentoML's home, which two servers cannot share.
     with TemporaryDirectory(prefix="oodgate-") as home:
         os.environ.update(settings.environment(), BENTOML_HOME=home)
@@ -20,6 +25,12 @@ def launch(settings: Settings, host: str, port: int) -> None:
         from bentoml._internal.log import configure_server_logging
 
         configure_server_logging()
+        if not (settings.api_keys or ip_address(address).is_loopback):
+            logging.getLogger("bentoml.oodgate").warning(
+                "Listening on %s with no API key: whoever reaches it can send images, read "
+                "verdicts and acknowledge alarms. Set OODGATE_API_KEYS and OODGATE_OPERATOR_KEYS.",
+                address,
+            )
         root = str(Path(__file__).parents[1])
         service = bentoml.load("service.bento:Oodgate", working_dir=root)
         assert isinstance(service, bentoml.Service)

@@ -1,78 +1,95 @@
-"""Prometheus metrics. Each label takes its values from a set that a client cannot enlarge."""
+"""Prometheus metrics of traffic, which each worker counts. No client can add to a label's values
+without bound: sources are capped, and all other labels come from the bundle or the code.
+"""
 
 import os
-from collections.abc import Iterable
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from oodgate import Cause, Guard, RefusalError, Verdict
+from service.origins import DEFAULT_SOURCE
 
-DEFAULT_SOURCE = "default"
-_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_P_VALUES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
+
+
+class Stopwatch:
+    """One request's seconds in each stage."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[name] += time.perf_counter() - start
 
 
 class Metrics:
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
-        self._predictions = Counter(
-            "oodgate_predictions_total",
-            "Images that got a verdict.",
-            ["source", "label", "flagged"],
-            registry=registry,
+        self._announced: set[tuple[str, str]] = set()
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(f"oodgate_{name}_total", text, labels, registry=registry)
+
+        def histogram(name: str, text: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
+            return Histogram(f"oodgate_{name}", text, labels, buckets=buckets, registry=registry)
+
+        self._predictions = counter("predictions", "Verdicts.", "source", "label", "flagged")
+        self._flags = counter("flags", "Flags, by the largest witness.", "source", "reason")
+        self._refusals = counter("refusals", "Images and uploads refused.", "source", "cause")
+        self._unrecorded = counter("unrecorded", "Verdicts that may be missing from the log.")
+        self._requests = counter("requests", "HTTP requests.", "route", "status")
+        self._p_values = histogram("p_value", "Uniform for normal images.", _P_VALUES, "source")
+        self._batches = histogram("batch_size", "Images in a forward pass.", (1, 2, 4, 8, 16, 32))
+        self._latency = histogram(
+            "request_duration_seconds", "From a request's headers to its reply.", _SECONDS, "route"
         )
-        self._flags = Counter(
-            "oodgate_flags_total",
-            "Flagged images, by the witness that weighed most.",
-            ["source", "reason"],
-            registry=registry,
+        self._stages = histogram(
+            "stage_duration_seconds", "A request's time in a stage.", _SECONDS, "source", "stage"
         )
-        self._refusals = Counter(
-            "oodgate_refusals_total",
-            "Images and uploads that got no verdict.",
-            ["source", "cause"],
-            registry=registry,
-        )
-        self._requests = Counter(
-            "oodgate_requests_total", "HTTP requests.", ["route", "status"], registry=registry
-        )
-        self._latency = Histogram(
-            "oodgate_request_duration_seconds",
-            "From a request's headers to its reply, with the upload.",
-            ["route"],
-            buckets=_SECONDS,
-            registry=registry,
-        )
-        Gauge(
-            "oodgate_info",
-            "Always 1. Its labels say what is being served.",
-            ["bundle", "detector", "device", "certified"],
-            multiprocess_mode="max",
-            registry=registry,
-        ).labels(
-            guard.bundle_id,
-            guard.manifest.detector,
-            guard.device,
-            _text(guard.manifest.promise.certified),
-        ).set(1)
-        # Prometheus cannot see the first increase of a series that did not start at 0.
+
+    def announce(self, guard: Guard, source: str = DEFAULT_SOURCE) -> None:
+        """Start a source's series at 0: Prometheus cannot see the first increase otherwise."""
+        if (guard.bundle_id, source) in self._announced:
+            return
+        self._announced.add((guard.bundle_id, source))
         for label in guard.manifest.classes:
             for flagged in (False, True):
-                self._predictions.labels(DEFAULT_SOURCE, label, _text(flagged))
+                self._predictions.labels(source, label, as_label(flagged))
         for reason in guard.reasons:
-            self._flags.labels(DEFAULT_SOURCE, reason)
+            self._flags.labels(source, reason)
         for cause in Cause:
-            self._refusals.labels(DEFAULT_SOURCE, cause)
+            self._refusals.labels(source, cause)
 
-    def count(self, outcomes: Iterable[Verdict | RefusalError]) -> None:
-        for outcome in outcomes:
-            if isinstance(outcome, RefusalError):
-                self._refusals.labels(DEFAULT_SOURCE, outcome.cause).inc()
-                continue
-            flagged = outcome.ood.flagged
-            self._predictions.labels(DEFAULT_SOURCE, outcome.prediction.label, _text(flagged)).inc()
-            if flagged:
-                self._flags.labels(DEFAULT_SOURCE, outcome.ood.reason).inc()
+    def count(self, guard: Guard, source: str, outcome: Verdict | RefusalError) -> None:
+        self.announce(guard, source)
+        if isinstance(outcome, RefusalError):
+            self._refusals.labels(source, outcome.cause).inc()
+            return
+        ood = outcome.ood
+        self._predictions.labels(source, outcome.prediction.label, as_label(ood.flagged)).inc()
+        self._p_values.labels(source).observe(ood.p_value)
+        if ood.flagged:
+            self._flags.labels(source, ood.reason).inc()
+
+    def count_unrecorded(self, verdicts: int) -> None:
+        self._unrecorded.inc(verdicts)
+
+    def count_batch(self, images: int) -> None:
+        if images:
+            self._batches.observe(images)
+
+    def count_stages(self, source: str, stopwatch: Stopwatch) -> None:
+        for stage, seconds in stopwatch.seconds.items():
+            self._stages.labels(source, stage).observe(seconds)
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         self._requests.labels(route, status).inc()
@@ -87,5 +104,5 @@ class Metrics:
         return generate_latest(registry)
 
 
-def _text(flag: bool) -> str:
+def as_label(flag: bool) -> str:
     return "true" if flag else "false"

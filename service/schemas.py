@@ -1,13 +1,18 @@
-"""The replies, other than the verdict itself."""
+"""The bodies of requests and replies, other than the verdict, the alarm's and the log's."""
 
 from datetime import datetime
-from typing import Self
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field
 
 from oodgate import RefusalError, Verdict
 from oodgate.imaging import Preprocessing
 from oodgate.record import Record
 from oodgate.runtime import Device, Task
 from oodgate.threshold import Promise
+from service.origins import printable
+
+Line = Annotated[str, Field(max_length=500), AfterValidator(printable)]
 
 
 class Problem(Record):
@@ -28,6 +33,20 @@ class ErrorReply(Record):
 class BatchReply(Record):
     results: list[Verdict | ErrorReply]
     """One for each file, in the order sent."""
+
+
+class Acknowledgement(Record):
+    source: Line
+    operator: Line | None = None
+    """Who acknowledges, for the log."""
+    note: Line | None = None
+    """What was found and done. Name no patient."""
+
+
+class Calibration(Record):
+    bundle: str
+    scores: list[float]
+    """In rising order."""
 
 
 class RequestLimits(Record):

@@ -1,17 +1,24 @@
-"""Reading the files out of a request: within limits, and never through the disk."""
+"""Reading a request's body: within limits, and never through the disk."""
 
 import asyncio
 import sys
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TypeVar
 
+from pydantic import BaseModel, ValidationError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
 from oodgate import Cause, Limits, RefusalError
+from oodgate.errors import explain
 from service.settings import Settings
 
+Body = TypeVar("Body", bound=BaseModel)
+
 FIELD = "file"
+_JSON_LIMITS = Limits(max_bytes=16_384)
 
 
 class _InMemoryParser(MultiPartParser):
@@ -21,11 +28,27 @@ class _InMemoryParser(MultiPartParser):
 async def read_files(request: Request, settings: Settings, most: int) -> list[bytes]:
     """The multipart fields named `file`, or else the body itself."""
     body = _body(request, settings.limits)
+    async with _in_time(settings):
+        if request.headers.get("content-type", "").lower().startswith("multipart/"):
+            return await _parts(request, body, most)
+        return [b"".join([chunk async for chunk in body])]
+
+
+async def read_json(request: Request, schema: type[Body], settings: Settings) -> Body:
+    """FastAPI would read a body of any size, and before it has checked the key."""
+    async with _in_time(settings):
+        text = b"".join([chunk async for chunk in _body(request, _JSON_LIMITS)])
+    try:
+        return schema.model_validate_json(text)
+    except ValidationError as error:
+        raise RefusalError(Cause.BAD_REQUEST, explain(error)) from None
+
+
+@asynccontextmanager
+async def _in_time(settings: Settings) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(settings.upload_timeout):
-            if request.headers.get("content-type", "").lower().startswith("multipart/"):
-                return await _parts(request, body, most)
-            return [b"".join([chunk async for chunk in body])]
+            yield
     except TimeoutError:
         message = f"the upload did not finish within {settings.upload_timeout:g} s"
         raise RefusalError(Cause.UPLOAD_TIMEOUT, message) from None

@@ -23,6 +23,16 @@ def write_class_folders(folder: Path, count: int, seed: int) -> Path:
     return folder
 
 
+def write_scans(folder: Path, count: int, seed: int, blur: float = 0) -> Path:
+    """What a scanner sends, before or after an update that smooths its images."""
+    folder.mkdir(parents=True)
+    for number, (_, pixels) in enumerate(islice(random_slices(seed), count)):
+        Image.fromarray(pixels).filter(ImageFilter.GaussianBlur(blur)).save(
+            folder / f"{number}.png"
+        )
+    return folder
+
+
 def write_examples(folder: Path, seed: int) -> list[tuple[str, Path]]:
     """Each example's kind and file."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The demo's steps: calibrate, serve, send examples, keep serving."""
+"""The demo's steps: calibrate, serve, send examples, replay a shift, keep serving."""
 
 import shlex
 from pathlib import Path
@@ -7,7 +7,8 @@ import httpx
 
 from cli.background import HOST, serving
 from cli.calibrate import calibrate
-from cli.demo.images import write_class_folders, write_examples
+from cli.demo.images import write_class_folders, write_examples, write_scans
+from cli.rehearsal import rehearse
 from cli.terminal import say, show_table
 from oodgate import Verdict
 from service.launch import free_address
@@ -26,19 +27,33 @@ def tour(folder: Path, port: int) -> None:
     )
     examples = write_examples(folder / "examples", seed=2)
     say()
-    with serving(folder / "bundle", port) as (server, client):
+    with serving(folder / "bundle", port, f"--state={folder / 'state'}") as (server, client):
         say()
         show_table(
             ("Kind", "Image", "Class", "Confidence", "Verdict", "Score", "p-value"),
             [(kind, file.name, *_describe(_post(client, file))) for kind, file in examples],
         )
-        say("\nStill serving; Ctrl-C stops it. Try:\n")
+        _show_a_shift(client, folder)
+        say(f"\nStill serving; Ctrl-C stops it. See the alarm at {url}/ and try:\n")
         say(f"  curl --data-binary {shlex.quote(f'@{examples[0][1]}')} {url}/v1/predict")
         server.wait()
 
 
+def _show_a_shift(client: httpx.Client, folder: Path) -> None:
+    def replay(source: str, count: int, seed: int, blur: float = 0) -> None:
+        scans = write_scans(folder / f"scans-{seed}", count, seed, blur)
+        rehearse(client, [[file] for file in sorted(scans.iterdir())], source, rate=40)
+
+    say("\nTwo scanners send normal slices.")
+    replay("scanner-a", 100, seed=3)
+    replay("scanner-b", 100, seed=4)
+    say("\nAn update makes scanner-b's images slightly smoother.")
+    replay("scanner-b", 40, seed=5, blur=0.7)
+
+
 def _post(client: httpx.Client, file: Path) -> Verdict:
-    reply = client.post("/v1/predict", content=file.read_bytes())
+    headers = {"X-Source": "examples", "X-Case": "examples"}  # one case, and so no alarm
+    reply = client.post("/v1/predict", content=file.read_bytes(), headers=headers)
     return Verdict.model_validate_json(reply.raise_for_status().content)
 
 

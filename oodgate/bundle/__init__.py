@@ -1,6 +1,7 @@
 """The bundle: a folder with all that a guard needs."""
 
 from oodgate.bundle.bundle import Bundle, CalibrationScores
+from oodgate.bundle.charts import Chart, Cut
 from oodgate.bundle.manifest import FORMAT_VERSION, DetectorEntry, GraphEntry, Manifest
 from oodgate.bundle.storage import check_destination, load_bundle, save_bundle
 
@@ -8,6 +9,8 @@ __all__ = [
     "FORMAT_VERSION",
     "Bundle",
     "CalibrationScores",
+    "Chart",
+    "Cut",
     "DetectorEntry",
     "GraphEntry",
     "Manifest",

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import JsonValue
 
+from oodgate.bundle.charts import Chart
 from oodgate.imaging import Preprocessing
 from oodgate.record import Record
 from oodgate.runtime import Batching, Device, Tap, Task
@@ -25,6 +26,8 @@ class DetectorEntry(Record):
 
 class Manifest(Record):
     created: datetime
+    replaces: str | None
+    """The id of the bundle that this one was recalibrated from."""
     task: Task
     classes: tuple[str, ...]
     preprocessing: Preprocessing
@@ -33,6 +36,7 @@ class Manifest(Record):
     """The one that decides the verdict."""
     detectors: dict[str, DetectorEntry]
     promise: Promise
+    charts: tuple[Chart, ...]
     training_images: int
     accuracy: float | None
     """Of the classifier on the labelled calibration images."""

@@ -18,7 +18,7 @@ _HEADER_WITHIN = 50  # lines
 _COLUMNS = {
     "path": ("path", "filepath", "imagepath", "file", "filename", "image"),
     "label": ("label", "labels", "class"),
-    "group": ("group", "patient", "patientid"),
+    "group": ("group", "patient", "patientid", "subject", "subjectid"),
 }
 
 

@@ -4,9 +4,10 @@ from oodgate.imaging.decoding import decode, read_file
 from oodgate.imaging.geometry import Interpolation, Resize
 from oodgate.imaging.image import Image, Limits, Origin
 from oodgate.imaging.intensity import Intensity
-from oodgate.imaging.preprocessing import Preprocessing, PreprocessingOptions
+from oodgate.imaging.preprocessing import ChannelOrder, Preprocessing, PreprocessingOptions
 
 __all__ = [
+    "ChannelOrder",
     "Image",
     "Intensity",
     "Interpolation",

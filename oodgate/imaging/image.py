@@ -1,6 +1,6 @@
 """A decoded image, whatever file it came from, and the limits on its size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -39,7 +39,7 @@ class Image:
 
     values: Array  # (*spatial, channels): rows from the top, columns from the left; grey or RGB
     display: Curve | None = None  # how the file says that it should be shown, if it does
-    origin: Origin = Origin()
+    origin: Origin = field(default_factory=Origin)
 
 
 class Limits(Record):

@@ -1,5 +1,6 @@
 """The stored recipe that turns any image into the model's input."""
 
+from enum import StrEnum
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -22,12 +23,19 @@ _IMAGENET: dict[int, dict[str, object]] = {
 }
 
 
+class ChannelOrder(StrEnum):
+    RGB = "rgb"
+    BGR = "bgr"
+
+
 class Preprocessing(Record):
     size: tuple[Side, Side]
     """Height and width."""
     channels: Literal[1, 3]
     mean: tuple[float, ...]
     std: tuple[PositiveFloat, ...]
+    channel_order: ChannelOrder = ChannelOrder.RGB
+    """Of the tensor. `mean` and `std` are in RGB order either way."""
     intensity: Intensity = Intensity()
     resize: Resize = Resize.STRETCH
     crop_fraction: Fraction = 1.0
@@ -45,10 +53,11 @@ class Preprocessing(Record):
         return self
 
     def __str__(self) -> str:
+        colours = self.channel_order.name if self.channels == 3 else "grey"
         kept = f" {self.crop_fraction:g}" if self.resize is Resize.CROP else ""
         mean, std = (",".join(f"{v:g}" for v in values) for values in (self.mean, self.std))
         return (
-            f"{'RGB' if self.channels == 3 else 'grey'} {self.size[0]}x{self.size[1]}, "
+            f"{colours} {self.size[0]}x{self.size[1]}, "
             f"{self.resize}{kept}, {self.interpolation}, intensity {self.intensity}, "
             f"mean {mean}, std {std}"
         )
@@ -72,7 +81,8 @@ class Preprocessing(Record):
             pixels = padded(pixels, self.size)
         planes = np.broadcast_to(np.moveaxis(pixels, 2, 0), (self.channels, *self.size))
         mean, std = (np.array(v, dtype=np.float32)[:, None, None] for v in (self.mean, self.std))
-        tensor: Array = np.ascontiguousarray((planes - mean) / std)
+        step = -1 if self.channel_order is ChannelOrder.BGR else 1
+        tensor: Array = np.ascontiguousarray(((planes - mean) / std)[::step])
         return tensor
 
 
@@ -82,6 +92,7 @@ class PreprocessingOptions(Record):
     size: tuple[Side, Side] | None = None
     mean: tuple[float, ...] | None = None
     std: tuple[PositiveFloat, ...] | None = None
+    channel_order: ChannelOrder | None = None
     intensity: Intensity | None = None
     resize: Resize | None = None
     crop_fraction: Fraction | None = None

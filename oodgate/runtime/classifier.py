@@ -26,6 +26,7 @@ from oodgate.runtime.taps import (
     Tap,
     assign_roles,
     before_squashing,
+    buried_sigmoid,
     head_input,
     layers,
     trunks,
@@ -43,6 +44,7 @@ class Classifier:
     layers: list[Tap]  # each feature map on the trunk; the taps are chosen among them
     taps: dict[str, Tap]
     gives_probabilities: bool  # through operators other than a Softmax that could be cut off
+    normalises_itself: bool  # it does arithmetic on a float image before its first layer
 
     @classmethod
     def load(
@@ -83,8 +85,24 @@ class Classifier:
             raise OptionError("the model ends in several sigmoids, so its task is multilabel")
         task = task or card.task or (Task.MULTILABEL if several_sigmoids else Task.MULTICLASS)
         sums_to_one = bool((outputs >= 0).all()) and np.allclose(outputs.sum(axis=1), 1, atol=1e-4)
+        if not sums_to_one and (inner := buried_sigmoid(logits)):
+            raise OptionError(
+                "the model rescales its sigmoids, so its outputs are no logits: give "
+                f"--tap logits={inner.name}, and --task multilabel if there are several"
+            )
+        before_layers = {tensor.op for tensor in logits.lineage() if not tensor.depth}
+        scales = signature.dtype.kind == "f" and bool(before_layers & {"Sub", "Mul", "Div"})
         return cls(
-            model, card, signature, preprocessing, task, seen.batching, maps, found, sums_to_one
+            model,
+            card,
+            signature,
+            preprocessing,
+            task,
+            seen.batching,
+            maps,
+            found,
+            sums_to_one,
+            scales,
         )
 
     @property

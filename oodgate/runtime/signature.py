@@ -21,7 +21,7 @@ class Signature:
 
     @classmethod
     def read(cls, graph: onnx.GraphProto) -> Self:
-        weights = {tensor.name for tensor in graph.initializer}
+        weights = {tensor.name: tensor.dims for tensor in graph.initializer}
         inputs = [value for value in graph.input if value.name not in weights]
         if len(inputs) != 1:
             names = [value.name for value in inputs]
@@ -35,6 +35,9 @@ class Signature:
             )
         last = dims[3] in (1, 3) and dims[1] not in (1, 3)
         batch, channels, height, width = (dims[i] for i in ((0, 3, 1, 2) if last else range(4)))
+        for node in graph.node:  # Hugging Face's exports leave even the channels open
+            if channels is None and node.op_type == "Conv" and node.input[0] == inputs[0].name:
+                channels = weights[node.input[1]][1] if node.input[1] in weights else None
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         return cls(inputs[0].name, dtype, batch, channels, (height, width), last)
 

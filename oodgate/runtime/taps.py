@@ -14,8 +14,9 @@ ROLES = ("stem", "early", *STAGES, "features", "logits")
 _SQUASHING = ("Softmax", "LogSoftmax", "Sigmoid", "QLinearSoftmax", "QLinearSigmoid")
 _REPACKING = (
     *("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"),
-    *("QuantizeLinear", "DequantizeLinear", "Log"),
+    *("QuantizeLinear", "DequantizeLinear", "Log", "Clip"),
 )
+_WIDEST_FEATURES = 4096  # a covariance grows with the square of this
 
 
 class Tap(Record):
@@ -56,11 +57,21 @@ def before_squashing(output: Tensor) -> tuple[Tensor, str | None]:
     return output, None
 
 
+def buried_sigmoid(logits: Tensor) -> Tensor | None:
+    """The input of a Sigmoid after the head, where more arithmetic follows it."""
+    after_head = takewhile(lambda tensor: tensor.depth == logits.depth, logits.lineage())
+    return next((tensor.source for tensor in after_head if tensor.op == "Sigmoid"), None)
+
+
 def head_input(logits: Tensor, candidates: Mapping[str, Tap]) -> Tap:
     """The features: the last tensor that all data crosses before the last weighted operator."""
     trunk = [tensor for tensor in logits.trunk() if tensor.name in candidates]
     before_head = [tensor for tensor in trunk if tensor.depth < logits.depth] or trunk
-    return candidates[before_head[-1].name]
+    features = candidates[before_head[-1].name]
+    if features.channels > _WIDEST_FEATURES:  # if a map was flattened, it is pooled instead
+        same_values = (candidates[t.name] for t in before_head if t.depth == before_head[-1].depth)
+        return [features, *(tap for tap in same_values if tap.positions > 1)][-1]
+    return features
 
 
 def trunks(logits: Tensor) -> list[list[Tensor]]:

@@ -84,6 +84,15 @@ def test_a_patient_in_both_sets_is_refused(calibrated, tmp_path):
     held_out = write_dicoms(tmp_path / "held_out", range(20, 30), lambda _: "mrn9")
     with pytest.raises(DataError, match="'mrn9'"):
         calibrated(train, held_out)
+    with pytest.raises(DataError, match="'mrn9'"):
+        calibrated(train, held_out, pattern=re.compile(r"IM\d+"))
+
+
+def test_a_patient_is_the_same_when_pandas_has_made_a_float_of_the_id(calibrated, tmp_path):
+    (tmp_path / "a.csv").write_text("path,subject_id\na.png,17\n")
+    (tmp_path / "b.csv").write_text("path,subject_id\nb.png,17.0\n")
+    with pytest.raises(DataError, match=r"'17\.0' \(as '17'\)"):
+        calibrated(tmp_path / "a.csv", tmp_path / "b.csv")
 
 
 def test_patients_come_from_dicom_headers_and_stay_out_of_the_bundle(calibrated, tmp_path):

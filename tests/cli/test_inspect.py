@@ -11,4 +11,5 @@ def test_a_bundle_shows_its_id_promise_and_detectors(run, bundle, guard):
     printed = run("inspect", bundle)
     assert guard.bundle_id in printed
     assert str(guard.manifest.promise) in printed
+    assert "assumes that the 300 images with no patient id" in printed
     assert "fusion (decides)" in printed

@@ -42,6 +42,11 @@ def test_colour_and_grey_convert_as_in_pillow():
     assert_allclose(tensor(grey), tensor(grey.convert("RGB")))
 
 
+def test_bgr_is_the_normalised_rgb_tensor_reversed():
+    recipe = {"mean": MEAN, "std": STD}
+    assert_allclose(tensor(PHOTO, channel_order="bgr", **recipe), tensor(PHOTO, **recipe)[::-1])
+
+
 def test_depth_does_not_change_the_tensor():
     grey = np.asarray(PHOTO.convert("L"))
     assert_allclose(tensor(grey.astype(np.uint16) * 257), tensor(grey), atol=1 / 255)

@@ -126,6 +126,36 @@ def test_weights_in_a_file_beside_the_model_are_taken_along(model, tmp_path):
     assert_same(*(activations(Classifier.load(p), TENSORS) for p in (path, model)))
 
 
+def ending_in(path, finish, shape=("images", 3, *SIZE)):
+    net = Builder()
+    x = net.add("Relu", net.conv("image", 3), name="map")
+    head = np.ones((8 * SIZE[0] * SIZE[1], 4), np.float32) / 1000
+    x = net.add("MatMul", net.add("Flatten", x), head, name="logits")
+    onnx.save(net.model(shape, finish(net, x)), path / "model.onnx")
+    return path / "model.onnx"
+
+
+def test_a_wide_flattened_map_is_pooled_for_the_features(tmp_path):
+    features = Classifier.load(ending_in(tmp_path, lambda _, x: x)).taps["features"]
+    assert (features.tensor, features.channels) == ("map", 8)
+
+
+def test_sigmoids_are_found_behind_a_clamp_and_named_behind_arithmetic(tmp_path):
+    half = np.array(0.5, np.float32)
+    clamped = ending_in(tmp_path, lambda net, x: net.add("Clip", net.add("Sigmoid", x), half))
+    assert Classifier.load(clamped).task is Task.MULTILABEL
+    scaled = ending_in(tmp_path, lambda net, x: net.add("Div", net.add("Sigmoid", x), half))
+    with pytest.raises(OptionError, match="--tap logits=logits"):
+        Classifier.load(scaled)
+
+
+def test_open_axes_get_their_channels_from_the_first_layer_and_their_size_from_an_option(tmp_path):
+    path = ending_in(tmp_path, lambda _, x: x, shape=["n", "c", "h", "w"])
+    assert Classifier.load(path, PreprocessingOptions(size=SIZE)).signature.channels == 3
+    with pytest.raises(OptionError, match="give --size"):
+        Classifier.load(path)
+
+
 def test_a_tap_can_be_chosen(model):
     classifier = Classifier.load(model, taps={"features": "stage2"})
     found = activations(classifier, TENSORS)

@@ -1,0 +1,1 @@
+"""Prometheus, Alertmanager and Grafana, ready to use."""

@@ -1,0 +1,51 @@
+// Building blocks. Text from the service is only ever appended as text, never parsed as HTML.
+
+export const byId = (id) => document.getElementById(id);
+
+function build(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.filter((child) => child || child === 0));
+  return node;
+}
+
+export const html = (tag, attributes, ...children) =>
+  build(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes, ...children) =>
+  build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+export const badge = (tone, text) => html("span", { class: `badge ${tone}` }, text);
+
+export const soft = (text) => html("p", { class: "soft" }, text);
+
+export function table(titles, rows) {
+  const row = (tag, cells) => html("tr", {}, ...cells.map((cell) => html(tag, {}, cell)));
+  return html("table", {}, row("th", titles), ...rows.map((cells) => row("td", cells)));
+}
+
+export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+
+export const number = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
+
+export function when(time) {
+  const date = new Date(time);
+  const today = date.toDateString() === new Date().toDateString();
+  return date.toLocaleString([], { dateStyle: today ? undefined : "medium", timeStyle: "medium" });
+}
+
+const CAUSES = {
+  acquisition: "another scanner, stain or protocol",
+  content: "content that the model does not know",
+  spot: "a small artefact or burned-in text",
+};
+
+export const witness = (name) => (Object.hasOwn(CAUSES, name) ? `${name} (${CAUSES[name]})` : name);
+
+/** The reply's JSON. Throws with the service's own message if it refuses. */
+export async function ask(path, options) {
+  const url = new URL(path, location.origin + location.pathname);
+  const reply = await fetch(url, { signal: AbortSignal.timeout(60_000), ...options });
+  const body = await reply.json();
+  if (!reply.ok) throw new Error(body.error.message);
+  return body;
+}

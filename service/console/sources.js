@@ -1,0 +1,75 @@
+// Each source's state, and acknowledging an alarm.
+
+import { ask, badge, byId, html, percent, soft, when, witness } from "./page.js";
+import { flagRate } from "./plots.js";
+
+const STATES = { alarm: "Alarm", unknown: "Unknown", quiet: "No shift", idle: "Idle" };
+const gravity = ({ state }) => Object.keys(STATES).indexOf(state);
+const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+
+export function summary({ state, sources }) {
+  const alarmed = sources.filter((source) => source.alarm).map(({ source }) => source);
+  return {
+    alarm: `Do not trust the model on ${alarmed.join(", ")}: the images have changed.`,
+    unknown: "The decision log is down, so a shift would go unseen. Each image is still judged.",
+    quiet: "No source shows a shift.",
+    idle: "No case in the last 24 hours, so there is nothing to go by.",
+  }[state];
+}
+
+export function showSources(shift, history, promised) {
+  const views = shift.sources.toSorted((a, b) => gravity(a) - gravity(b)).map((status) => {
+    const counts = history && Object.hasOwn(history.sources, status.source) && history.sources[status.source];
+    return html(
+      "article",
+      { class: `source ${status.state}` },
+      html(
+        "div",
+        { class: "heading" },
+        html("h3", {}, status.source, badge(status.state, STATES[status.state])),
+        status.state !== "unknown" && figures(status, counts, shift.limit),
+      ),
+      status.alarm && notice(status.alarm),
+      counts ? flagRate(history, counts, promised) : history && soft("No image in this period."),
+    );
+  });
+  byId("sources").replaceChildren(...(views.length ? views : [soft("No source has sent an image yet.")]));
+}
+
+function figures({ statistics }, counts, max) {
+  const images = counts && sum(counts.images);
+  const value = Math.max(...Object.values(statistics));
+  const meter = html("meter", { value, max, low: 0.5 * max, high: 0.9 * max, optimum: 0 });
+  const flags = counts ? `${percent(sum(counts.flagged) / images)} of ${images.toLocaleString("en")} flagged · ` : "";
+  return html("label", { class: "soft" }, `${flags}evidence of a shift `, meter);
+}
+
+function notice(alarm) {
+  const button = html("button", {}, "Acknowledge");
+  button.onclick = () => {
+    byId("alarmed").textContent = alarm.source;
+    byId("refused").textContent = "";
+    byId("acknowledge").showModal();
+  };
+  const words = `Since ${when(alarm.since)}, found within ${alarm.cases} cases. Moved: ${witness(alarm.witness)}.`;
+  return html("div", { class: "notice" }, html("p", {}, words), button);
+}
+
+export function setUpAcknowledging(afterwards) {
+  const dialog = byId("acknowledge");
+  const form = dialog.querySelector("form");
+  form.onreset = () => dialog.close();
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    const { key, ...given } = Object.fromEntries(new FormData(form));
+    const body = JSON.stringify({ source: byId("alarmed").textContent, ...given });
+    const headers = { "Content-Type": "application/json", "X-API-Key": key };
+    try {
+      await ask("v1/shift/acknowledge", { method: "POST", body, headers });
+      form.reset();
+      afterwards();
+    } catch (error) {
+      byId("refused").textContent = error.message;
+    }
+  };
+}

@@ -1,0 +1,74 @@
+"""Recording verdicts, and forgetting old ones."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Table, case, delete, insert, select, tuple_
+
+from oodgate import Verdict
+from service.log.database import Database
+from service.log.schema import cases, decisions
+
+_DAY = 24 * 3600  # a patient who is back after this long is a new case
+_ROWS_AT_ONCE = 5000  # more would keep writers waiting
+
+
+class Entry(NamedTuple):
+    verdict: Verdict
+    source: str
+    case_hash: str
+    case_gap: float  # seconds for which more images of the case are awaited
+
+
+def record(database: Database, entries: Sequence[Entry]) -> None:
+    """Verdict ids are random, so the least among a case's is a fair draw of one of its images."""
+    now = time.time()
+    new = database.upsert(cases)
+    draw = case((new.excluded.drawn < cases.c.drawn, new.excluded.drawn), else_=cases.c.drawn)
+    add_image = new.on_conflict_do_update(
+        index_elements=cases.primary_key,
+        set_={"drawn": draw, "closes": new.excluded.closes},
+        where=~cases.c.counted,
+    )
+    # In one order everywhere, so that two requests cannot deadlock.
+    ordered = sorted(entries, key=lambda entry: (entry.source, entry.case_hash))
+    with database.transaction() as connection:
+        connection.execute(insert(decisions), [_decision(entry, now) for entry in entries])
+        connection.execute(add_image, [_case(entry, now) for entry in ordered])
+
+
+def forget(database: Database, retention_days: float) -> None:
+    """Delete some of what has expired. Alarms are kept."""
+    now = time.time()
+    expired = now - retention_days * _DAY if retention_days else 0
+    _delete_some(database, cases, (cases.c.began < now - _DAY) & cases.c.counted)
+    _delete_some(database, cases, cases.c.began < expired)
+    _delete_some(database, decisions, decisions.c.time < expired)
+
+
+def _delete_some(database: Database, table: Table, condition: ColumnElement[bool]) -> None:
+    some = select(*table.primary_key).where(condition).limit(_ROWS_AT_ONCE)
+    with database.exclusive() as connection:
+        connection.execute(delete(table).where(tuple_(*table.primary_key).in_(some)))
+
+
+def _decision(entry: Entry, now: float) -> dict[str, Any]:
+    verdict = entry.verdict
+    return {
+        "time": now,
+        "id": verdict.id,
+        **_case_key(entry),
+        **verdict.prediction.model_dump(include={"label", "confidence", "findings"}),
+        **verdict.ood.model_dump(include={"flagged", "score", "p_value", "reason", "witnesses"}),
+        "detectors": {name: opinion.score for name, opinion in verdict.detectors.items()},
+    }
+
+
+def _case(entry: Entry, now: float) -> dict[str, Any]:
+    times = {"began": now, "closes": now + entry.case_gap}
+    return {**_case_key(entry), **times, "drawn": entry.verdict.id}
+
+
+def _case_key(entry: Entry) -> dict[str, str]:
+    return {"bundle": entry.verdict.bundle, "source": entry.source, "case_hash": entry.case_hash}

@@ -1,0 +1,51 @@
+"""Which source and which case an image belongs to."""
+
+import hmac
+import uuid
+from dataclasses import dataclass, field
+from typing import Self
+
+from starlette.datastructures import Headers
+
+from oodgate import Cause, RefusalError
+from oodgate.imaging import Origin
+
+DEFAULT_SOURCE = "default"
+OTHER_SOURCES = "other"  # all those beyond the cap, together
+MAX_SOURCE_LENGTH = 120
+
+
+@dataclass(frozen=True)
+class Sender:
+    """What a request's headers say."""
+
+    source: str = ""
+    case: str = ""
+    request: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @classmethod
+    def of(cls, headers: Headers) -> Self:
+        source, case = (
+            headers.get(name, "").encode("latin-1").decode(errors="backslashreplace")
+            for name in ("x-source", "x-case")
+        )
+        if len(source) > MAX_SOURCE_LENGTH:
+            message = f"X-Source is longer than {MAX_SOURCE_LENGTH} characters"
+            raise RefusalError(Cause.BAD_REQUEST, message)
+        return cls(printable(source), case.strip())
+
+    def source_of(self, origin: Origin) -> str:
+        return self.source or printable(origin.scanner or "")[:MAX_SOURCE_LENGTH] or DEFAULT_SOURCE
+
+    def names_case_of(self, origin: Origin) -> bool:
+        """If so, later requests may bring more of its images."""
+        return bool(self.case or origin.study)
+
+    def case_hash(self, origin: Origin, key: bytes) -> str:
+        case = (self.case or origin.study or self.request).casefold()
+        return hmac.digest(key, case.encode(errors="backslashreplace"), "sha256")[:16].hex()
+
+
+def printable(text: str) -> str:
+    """On one line, with no control character, which a database or a terminal would act on."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())

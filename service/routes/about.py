@@ -1,0 +1,40 @@
+"""What is being served."""
+
+from fastapi import APIRouter
+
+import oodgate
+from service.gate import Gate
+from service.schemas import Calibration, Info, RequestLimits
+
+
+def router(gate: Gate) -> APIRouter:
+    routes = APIRouter()
+
+    @routes.get("/v1/info")
+    async def info() -> Info:
+        """What is being served, where, and what its threshold promises."""
+        guard = gate.served.guard
+        manifest = guard.manifest
+        return Info(
+            version=oodgate.__version__,
+            bundle=guard.bundle_id,
+            created=manifest.created,
+            device=guard.device,
+            task=manifest.task,
+            classes=manifest.classes,
+            preprocessing=manifest.preprocessing,
+            detector=manifest.detector,
+            threshold=guard.threshold.value,
+            detectors=list(manifest.detectors),
+            promise=manifest.promise,
+            promise_text=str(manifest.promise),
+            limits=RequestLimits.model_validate(gate.settings, from_attributes=True),
+        )
+
+    @routes.get("/v1/calibration")
+    async def calibration() -> Calibration:
+        """The scores of normal images that set the threshold and the p-values."""
+        guard = gate.served.guard
+        return Calibration(bundle=guard.bundle_id, scores=guard.threshold.reference.tolist())
+
+    return routes

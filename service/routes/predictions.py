@@ -1,0 +1,65 @@
+"""Images in, verdicts out."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request
+
+from oodgate import RefusalError, Verdict
+from service.gate import Gate, Outcome
+from service.metrics import Stopwatch
+from service.origins import Sender
+from service.schemas import BatchReply, ErrorReply
+from service.uploads import FIELD, read_files
+
+_BINARY = {"type": "string", "format": "binary"}
+_HEADERS = {
+    "X-Source": "The site or scanner. Default: the DICOM manufacturer, model and station.",
+    "X-Case": "The patient or study; only a keyed hash is kept. Default: the DICOM study.",
+}
+
+
+def router(gate: Gate) -> APIRouter:
+    routes = APIRouter()
+
+    async def judge(request: Request, most: int) -> list[Outcome]:
+        sender, stopwatch = Sender(), Stopwatch()
+        try:
+            sender = Sender.of(request.headers)
+            with stopwatch.stage("upload"):
+                files = await read_files(request, gate.settings, most)
+        except RefusalError as refusal:
+            await gate.refuse(sender, refusal)
+            raise
+        return await gate.judge(files, sender, stopwatch)
+
+    @routes.post("/v1/predict", openapi_extra=_takes(_BINARY))
+    async def predict(request: Request) -> Verdict:
+        """Classify one image and say whether to trust the class. The content decides the format."""
+        (outcome,) = await judge(request, most=1)
+        if isinstance(outcome, RefusalError):
+            raise outcome
+        return outcome
+
+    @routes.post("/v1/predict/batch", openapi_extra=_takes({"type": "array", "items": _BINARY}))
+    async def predict_batch(request: Request) -> BatchReply:
+        """Judge several images. One that cannot be judged has an `error` in place of a verdict."""
+        outcomes = await judge(request, most=gate.settings.max_files)
+        return BatchReply(
+            results=[ErrorReply.of(o) if isinstance(o, RefusalError) else o for o in outcomes]
+        )
+
+    return routes
+
+
+def _takes(field: dict[str, Any]) -> dict[str, Any]:
+    """OpenAPI for the headers and the body, which the route reads by itself."""
+    form = {"type": "object", "properties": {FIELD: field}, "required": [FIELD]}
+    content = {
+        "application/octet-stream": {"schema": _BINARY},
+        "multipart/form-data": {"schema": form},
+    }
+    headers = [
+        {"name": name, "in": "header", "description": text, "schema": {"type": "string"}}
+        for name, text in _HEADERS.items()
+    ]
+    return {"parameters": headers, "requestBody": {"required": True, "content": content}}

@@ -1,0 +1,1 @@
+"""The shift alarm: `cusum.py` is its arithmetic, and `watch.py` folds that over the log."""
