@@ -12,12 +12,13 @@ RUN python3 -m venv /opt/oodgate \
 
 FROM ${BASE}
 COPY --from=build /opt/oodgate /opt/oodgate
-RUN useradd --uid 10001 --create-home oodgate
+RUN useradd --uid 10001 --create-home oodgate && install -d -o oodgate -m 700 /state
 USER 10001
 WORKDIR /home/oodgate
 # Inside the container it listens on each interface; `docker run -p` decides who can reach it.
 ENV PATH=/opt/oodgate/bin:$PATH \
     OODGATE_BUNDLE=/bundle \
+    OODGATE_STATE=/state \
     OODGATE_HOST=0.0.0.0 \
     OODGATE_PORT=3000 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \

@@ -10,6 +10,8 @@ from oodgate import Guard
 from service.metrics import as_label
 from service.shift.status import Shift, State
 
+_STATES = (State.QUIET, State.IDLE, State.UNKNOWN, State.ALARM)
+
 
 @dataclass(frozen=True)
 class Gauges:
@@ -34,6 +36,12 @@ class Gauges:
             "shift_alarm",
             "1 until it is acknowledged, and NaN while the log is down.",
             {(s.source,): s.alarm is not None if log_up else math.nan for s in shift.sources},
+            "source",
+        )
+        yield _gauge(
+            "shift_state",
+            "0 quiet, 1 idle, 2 unknown, 3 alarm.",
+            {(s.source,): _STATES.index(s.state) for s in shift.sources},
             "source",
         )
         yield _gauge(

@@ -47,8 +47,8 @@ def _show_a_shift(client: httpx.Client, folder: Path) -> None:
     say("\nTwo scanners send normal slices.")
     replay("scanner-a", 100, seed=3)
     replay("scanner-b", 100, seed=4)
-    say("\nAn update makes scanner-b's images slightly smoother.")
-    replay("scanner-b", 40, seed=5, blur=0.7)
+    say("\nAn update makes scanner-b's images smoother.")
+    replay("scanner-b", 40, seed=5, blur=1.1)
 
 
 def _post(client: httpx.Client, file: Path) -> Verdict:

@@ -29,7 +29,7 @@ export function flagRate(history, counts, promised) {
     text(left - 5, 6, "end", "100%"),
     text(left - 5, height, "end", "0%"),
     text(left, height + 14, "start", when(history.start)),
-    text((left + width) / 2, height + 14, "middle", `dashed: the ${percent(promised)} of normal images`),
+    text((left + width) / 2, height + 14, "middle", `dashed: the promised ${percent(promised)}`),
     text(width, height + 14, "end", "now"),
   );
 }

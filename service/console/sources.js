@@ -3,7 +3,7 @@
 import { ask, badge, byId, html, percent, soft, when, witness } from "./page.js";
 import { flagRate } from "./plots.js";
 
-const STATES = { alarm: "Alarm", unknown: "Unknown", quiet: "No shift", idle: "Idle" };
+const STATES = { alarm: "Alarm", unknown: "Unknown", quiet: "No alarm", idle: "Idle" };
 const gravity = ({ state }) => Object.keys(STATES).indexOf(state);
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
@@ -18,7 +18,8 @@ export function summary({ state, sources }) {
 }
 
 export function showSources(shift, history, promised) {
-  const views = shift.sources.toSorted((a, b) => gravity(a) - gravity(b)).map((status) => {
+  const watched = shift.sources.filter(({ source, alarm }) => alarm || source !== "console");
+  const views = watched.toSorted((a, b) => gravity(a) - gravity(b)).map((status) => {
     const counts = history && Object.hasOwn(history.sources, status.source) && history.sources[status.source];
     return html(
       "article",

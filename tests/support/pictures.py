@@ -28,6 +28,14 @@ def encode(pixels, kind="PNG", **options):
     return file.getvalue()
 
 
+def normal_files(count, start=0):
+    return [encode(normal(seed)) for seed in range(start, start + count)]
+
+
+def strange_files(count):
+    return [encode(strange(seed)) for seed in range(count)]
+
+
 def write_class_folders(folder, seeds, make=normal):
     for seed in seeds:
         path = folder / CLASSES[seed % 3] / f"{seed}.png"

@@ -1,6 +1,7 @@
 """Real programs, run on loopback for as long as a test needs them."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -20,6 +21,10 @@ from prometheus_client.parser import text_string_to_metric_families
 def missing(what):
     """A user's run skips what CI must have."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def program(name):
+    return shutil.which(name) or missing(name)
 
 
 def free_port():
@@ -51,6 +56,19 @@ class Server:
     def workers(self):
         children = psutil.Process(self.process.pid).children()
         return [child for child in children if "--worker-id" in child.cmdline()]
+
+    def send(self, files, source=None, case=None):
+        """One request for each file. Gives the replies' bodies."""
+        headers = {k: v.encode() for k, v in (("X-Source", source), ("X-Case", case)) if v}
+        return [self.client.post("/v1/predict", content=f, headers=headers).json() for f in files]
+
+    def source(self, name):
+        sources = self.client.get("/v1/shift").json()["sources"]
+        return next(status for status in sources if status["source"] == name)
+
+    def kill(self):
+        for process in (psutil.Process(self.process.pid), *self.workers):
+            process.kill()
 
     def metric(self, name, **labels):
         """The sum over the series that have these labels."""

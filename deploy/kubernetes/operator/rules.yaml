@@ -1,0 +1,109 @@
+# Made from monitoring/prometheus/rules.yml by `python -m monitoring.build`.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: oodgate
+spec:
+  # Each alert has an entry in docs/runbook.md. The scrape job's name must contain "oodgate".
+  groups:
+    - name: oodgate
+      rules:
+        # Settings: change the number in vector().
+        - record: oodgate:setting:flag_rate_times_promised
+          expr: vector(3)
+        - record: oodgate:setting:flag_rate_least_images_an_hour
+          expr: vector(50)
+        - record: oodgate:setting:refused_share
+          expr: vector(0.1)
+        - record: oodgate:setting:least_refusals_an_hour
+          expr: vector(10)
+        - record: oodgate:setting:slow_seconds
+          expr: vector(2)
+
+        - record: job_source:oodgate_predictions:increase1h
+          expr: sum by (job, source) (increase(oodgate_predictions_total[1h]))
+        - record: job_source:oodgate_refusals:increase1h
+          expr: sum by (job, source) (increase(oodgate_refusals_total[1h]))
+        - record: job_source:oodgate_flagged:ratio1h
+          expr: >-
+            sum by (job, source) (increase(oodgate_predictions_total{flagged="true"}[1h]))
+            / job_source:oodgate_predictions:increase1h
+        - record: job:oodgate_predict_duration_seconds:p95
+          expr: >-
+            histogram_quantile(0.95, sum by (job, le)
+            (rate(oodgate_request_duration_seconds_bucket{route="/v1/predict"}[10m])))
+        # An alarm does not resolve merely because the log or the service is down.
+        - record: job_source:oodgate_shift_alarm:held
+          expr: >-
+            max by (job, source) (oodgate_shift_alarm >= 0)
+            or (job_source:oodgate_shift_alarm:held == 1 unless on (job) oodgate_log_up == 1)
+
+        - alert: OodgateShift
+          expr: job_source:oodgate_shift_alarm:held == 1
+          labels: {severity: critical}
+          annotations:
+            summary: Do not trust the model on {{ $labels.source }}. Its images have changed.
+            description: >-
+              {{ with printf "oodgate_shift_since_timestamp_seconds{job=%q,source=%q}" $labels.job $labels.source | query -}}
+              The witness {{ . | first | label "witness" }} moved, since {{ . | first | value | humanizeTimestamp }}.
+              {{- end }}
+            runbook: docs/runbook.md#oodgateshift
+
+        - alert: OodgateHighFlagRate
+          expr: >-
+            job_source:oodgate_flagged:ratio1h
+            > on (job) group_left
+            max by (job) (oodgate_promised_flag_rate) * scalar(oodgate:setting:flag_rate_times_promised)
+            and job_source:oodgate_predictions:increase1h >= scalar(oodgate:setting:flag_rate_least_images_an_hour)
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $value | humanizePercentage }} of the last hour's images from {{ $labels.source }} were flagged."
+            runbook: docs/runbook.md#oodgatehighflagrate
+
+        - alert: OodgateManyRefusals
+          expr: >-
+            job_source:oodgate_refusals:increase1h
+            / (job_source:oodgate_refusals:increase1h + job_source:oodgate_predictions:increase1h)
+            > scalar(oodgate:setting:refused_share)
+            and job_source:oodgate_refusals:increase1h >= scalar(oodgate:setting:least_refusals_an_hour)
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $value | humanizePercentage }} of the last hour's images from {{ $labels.source }} got no verdict."
+            runbook: docs/runbook.md#oodgatemanyrefusals
+
+        - alert: OodgateLogFailing
+          expr: >-
+            round(sum by (job) (increase(oodgate_unrecorded_total[1h]))) > 0
+            or min by (job) (oodgate_log_up) == 0
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: The decision log is failing, so a shift may go unseen.
+            description: About {{ $value }} verdicts of the last hour were not recorded.
+            runbook: docs/runbook.md#oodgatelogfailing
+
+        - alert: OodgateSlow
+          expr: job:oodgate_predict_duration_seconds:p95 > scalar(oodgate:setting:slow_seconds)
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: One prediction in twenty takes more than {{ $value | humanizeDuration }}.
+            runbook: docs/runbook.md#oodgateslow
+
+        - alert: OodgateSilent
+          expr: sum by (job) (increase(oodgate_predictions_total[1d])) == 0
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: No image has been judged for a day, so the absence of an alarm says nothing.
+            runbook: docs/runbook.md#oodgatesilent
+
+        - alert: OodgateDown
+          expr: max by (job) (up{job=~".*oodgate.*"}) == 0 or absent(up{job=~".*oodgate.*"})
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: Prometheus can reach no replica of oodgate.
+            runbook: docs/runbook.md#oodgatedown

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import pytest
+import yaml
+from kubernetes_validate import validate
+
+from service.settings import Settings
+
+FOLDER = Path(__file__).parents[2] / "deploy/kubernetes"
+
+
+def read(name):
+    return yaml.safe_load((FOLDER / f"{name}.yaml").read_text())
+
+
+@pytest.mark.parametrize(
+    "name", ["base/deployment", "base/service", "base/autoscaler", "gpu/deployment"]
+)
+def test_it_fits_the_schema(name):
+    assert validate(read(name), "1.34", strict=True)
+
+
+def test_the_parts_find_each_other_and_set_real_settings():
+    pod, service = read("base/deployment")["spec"]["template"], read("base/service")
+    monitor, (port,) = read("operator/service-monitor")["spec"], service["spec"]["ports"]
+    (container,) = pod["spec"]["containers"]
+    assert service["spec"]["selector"] == pod["metadata"]["labels"]
+    assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
+    assert port["targetPort"] == container["ports"][0]["name"]
+    assert port["name"] == monitor["endpoints"][0]["port"]
+    settings = {f"OODGATE_{name.upper()}" for name in Settings.model_fields}
+    assert {variable["name"] for variable in container["env"]} <= settings

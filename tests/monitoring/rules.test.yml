@@ -1,0 +1,145 @@
+rule_files: [../../monitoring/prometheus/rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a busy, healthy service, with a restart and a little of each trouble
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oodgate", instance="a"}', values: 1x60 0 1x120}
+      - {series: 'oodgate_log_up{job="oodgate"}', values: 1x180}
+      - {series: 'oodgate_promised_flag_rate{job="oodgate"}', values: 0.05x180}
+      - {series: 'oodgate_unrecorded_total{job="oodgate"}', values: 0x180}
+      - {series: 'oodgate_shift_alarm{job="oodgate", source="ct"}', values: 0x180}
+      - {series: 'oodgate_predictions_total{job="oodgate", source="ct", flagged="false"}', values: 0+92x60 0+92x120}
+      - {series: 'oodgate_predictions_total{job="oodgate", source="ct", flagged="true"}', values: 0+8x60 0+8x120}
+      - {series: 'oodgate_refusals_total{job="oodgate", source="ct"}', values: 0+2x60 0+2x120}
+      # Too few images to say anything, although each is flagged or refused.
+      - {series: 'oodgate_predictions_total{job="oodgate", source="rare", flagged="true"}', values: 0+0.1x180}
+      - {series: 'oodgate_refusals_total{job="oodgate", source="rare"}', values: 0+0.1x180}
+      - {series: 'oodgate_request_duration_seconds_bucket{job="oodgate", route="/v1/predict", le="1"}', values: 0+97x180}
+      - {series: 'oodgate_request_duration_seconds_bucket{job="oodgate", route="/v1/predict", le="+Inf"}', values: 0+100x180}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[3h])', eval_time: 3h, exp_samples: []}
+
+  - name: an alarm is one alert for all replicas, outlasts the log and the service, and ends when acknowledged
+    interval: 1m
+    input_series:
+      - {series: 'oodgate_log_up{job="oodgate", instance="a"}', values: 1x9 0x9 stale _x8 1x20}
+      - {series: 'oodgate_shift_alarm{job="oodgate", instance="a", source="ct"}', values: 0x4 1x4 NaN NaN NaN NaN NaN NaN NaN NaN NaN NaN stale _x8 1x4 0x15}
+      - {series: 'oodgate_shift_alarm{job="oodgate", instance="b", source="ct"}', values: 0x4 1x4 stale}
+      - {series: 'oodgate_shift_alarm{job="oodgate", instance="a", source="mr"}', values: 0x9 NaN NaN stale}
+      - {series: 'oodgate_shift_since_timestamp_seconds{job="oodgate", source="ct", witness="spot"}', values: _x5 120x4 stale}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: OodgateShift, exp_alerts: []}
+      - eval_time: 5m
+        alertname: OodgateShift
+        exp_alerts:
+          - exp_labels: {job: oodgate, source: ct, severity: critical}
+            exp_annotations:
+              summary: Do not trust the model on ct. Its images have changed.
+              description: The witness spot moved, since 1970-01-01 00:02:00 +0000 UTC.
+              runbook: docs/runbook.md#oodgateshift
+      - {eval_time: 36m, alertname: OodgateShift, exp_alerts: []}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertname="OodgateShift"}[1h])
+        eval_time: 45m
+        exp_samples:
+          - {labels: '{alertname="OodgateShift", alertstate="firing", job="oodgate", severity="critical", source="ct"}', value: 29}
+
+  - name: many flags at one source, and many refusals at another
+    interval: 1m
+    input_series:
+      - {series: 'oodgate_promised_flag_rate{job="oodgate"}', values: 0.05x120}
+      - {series: 'oodgate_predictions_total{job="oodgate", source="ct", flagged="false"}', values: 0+8x120}
+      - {series: 'oodgate_predictions_total{job="oodgate", source="ct", flagged="true"}', values: 0+2x120}
+      - {series: 'oodgate_predictions_total{job="oodgate", source="mr", flagged="true"}', values: 0x120}
+      - {series: 'oodgate_refusals_total{job="oodgate", source="mr"}', values: 0+1x120}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: OodgateHighFlagRate, exp_alerts: []}
+      - eval_time: 30m
+        alertname: OodgateHighFlagRate
+        exp_alerts:
+          - exp_labels: {job: oodgate, source: ct, severity: warning}
+            exp_annotations:
+              summary: 20% of the last hour's images from ct were flagged.
+              runbook: docs/runbook.md#oodgatehighflagrate
+      - eval_time: 30m
+        alertname: OodgateManyRefusals
+        exp_alerts:
+          - exp_labels: {job: oodgate, source: mr, severity: warning}
+            exp_annotations:
+              summary: 100% of the last hour's images from mr got no verdict.
+              runbook: docs/runbook.md#oodgatemanyrefusals
+
+  - name: the log fails, at first with no traffic
+    interval: 1m
+    input_series:
+      - {series: 'oodgate_log_up{job="oodgate"}', values: 1x4 0x9 1x90}
+      - {series: 'oodgate_unrecorded_total{job="oodgate"}', values: 0x9 7x95}
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: OodgateLogFailing
+        exp_alerts:
+          - exp_labels: {job: oodgate, severity: critical}
+            exp_annotations:
+              summary: The decision log is failing, so a shift may go unseen.
+              description: About 0 verdicts of the last hour were not recorded.
+              runbook: docs/runbook.md#oodgatelogfailing
+      - eval_time: 65m
+        alertname: OodgateLogFailing
+        exp_alerts:
+          - exp_labels: {job: oodgate, severity: critical}
+            exp_annotations:
+              summary: The decision log is failing, so a shift may go unseen.
+              description: About 7 verdicts of the last hour were not recorded.
+              runbook: docs/runbook.md#oodgatelogfailing
+      - {eval_time: 80m, alertname: OodgateLogFailing, exp_alerts: []}
+
+  - name: slow replies
+    interval: 1m
+    input_series:
+      - {series: 'oodgate_request_duration_seconds_bucket{job="oodgate", route="/v1/predict", le="5"}', values: 0+1x30}
+      - {series: 'oodgate_request_duration_seconds_bucket{job="oodgate", route="/v1/predict", le="+Inf"}', values: 0+9x30}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: OodgateSlow, exp_alerts: []}
+      - eval_time: 15m
+        alertname: OodgateSlow
+        exp_alerts:
+          - exp_labels: {job: oodgate, severity: warning}
+            exp_annotations:
+              summary: One prediction in twenty takes more than 5s.
+              runbook: docs/runbook.md#oodgateslow
+
+  - name: a quiet night is not silence, and a whole day is
+    interval: 1m
+    input_series:
+      - {series: 'oodgate_predictions_total{job="oodgate", source="ct", flagged="false"}', values: 0+1x10 10x1600}
+    alert_rule_test:
+      - {eval_time: 23h, alertname: OodgateSilent, exp_alerts: []}
+      - eval_time: 26h
+        alertname: OodgateSilent
+        exp_alerts:
+          - exp_labels: {job: oodgate, severity: warning}
+            exp_annotations:
+              summary: No image has been judged for a day, so the absence of an alarm says nothing.
+              runbook: docs/runbook.md#oodgatesilent
+
+  - name: one replica is down, then both, then the job is gone
+    interval: 1m
+    input_series:
+      - {series: 'up{job="oodgate", instance="a"}', values: 0x19 stale}
+      - {series: 'up{job="oodgate", instance="b"}', values: 1x9 0x9 stale}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: OodgateDown, exp_alerts: []}
+      - eval_time: 15m
+        alertname: OodgateDown
+        exp_alerts:
+          - exp_labels: {job: oodgate, severity: critical}
+            exp_annotations: &down
+              summary: Prometheus can reach no replica of oodgate.
+              runbook: docs/runbook.md#oodgatedown
+      - eval_time: 25m
+        alertname: OodgateDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: *down

@@ -1,0 +1,112 @@
+"""Two replicas on one PostgreSQL, and what they do when a part fails."""
+
+import csv
+import math
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from tests.support.pictures import normal_files, strange_files
+from tests.support.programs import serving, wait_for
+
+
+@pytest.fixture
+def shared_log(postgres):
+    return {"OODGATE_LOG_URL": postgres.new_database(), "OODGATE_CASE_KEY": "one for all"}
+
+
+def logged_ids(run, log, tmp_path):
+    run("log", log, "--out", tmp_path / "log.csv")
+    return {row["id"] for row in csv.DictReader((tmp_path / "log.csv").read_text().splitlines())}
+
+
+def answers_until_killed(server):
+    ids = []
+
+    def send():
+        with suppress(httpx.TransportError):
+            while True:
+                ids.extend(reply["id"] for reply in server.send(normal_files(1), "busy"))
+
+    with ThreadPoolExecutor(4) as pool:
+        senders = [pool.submit(send) for _ in range(4)]
+        wait_for(lambda: len(ids) > 100 or any(sender.done() for sender in senders))
+        server.kill()
+    assert len(ids) > 100
+    return set(ids)
+
+
+def test_an_answered_verdict_survives_kill_9_in_sqlite(bundle, run, tmp_path):
+    with serving(bundle, f"--state={tmp_path}") as server:
+        answered = answers_until_killed(server)
+    assert answered <= logged_ids(run, tmp_path, tmp_path)
+
+
+def test_replicas_agree_and_killing_one_loses_no_verdict(bundle, shared_log, run, tmp_path):
+    with serving(bundle, env=shared_log) as one, serving(bundle, env=shared_log) as two:
+        for number, file in enumerate(strange_files(8)):
+            (one, two)[number % 2].send([file], "ct")
+            (one, two)[number % 2].send([file], "mr", case="the same study")
+        assert one.source("ct") == two.source("ct")
+        assert (one.source("ct")["state"], two.source("mr")["cases"]) == ("alarm", 1)
+        answered = answers_until_killed(one)
+        assert two.source("ct")["state"] == "alarm"
+        assert "secret" not in two.log
+    assert answered <= logged_ids(run, shared_log["OODGATE_LOG_URL"], tmp_path)
+
+
+def assert_predicts_blind(server):
+    assert all(reply["ood"]["flagged"] for reply in server.send(strange_files(5), "ct"))
+    assert server.metric("oodgate_unrecorded_total") == 5
+    assert server.source("ct")["state"] == "unknown"
+    assert server.metric("oodgate_log_up") == 0
+    assert math.isnan(server.metric("oodgate_shift_alarm", source="ct"))
+
+
+def assert_recovers(server):
+    files = normal_files(1)
+    wait_for(lambda: server.send(files, "ct", "retries") and server.metric("oodgate_log_up"))
+    assert server.source("ct")["state"] == "quiet"
+
+
+def test_predictions_go_on_while_postgresql_is_stopped(bundle, postgres, shared_log):
+    with serving(bundle, env=shared_log) as server:
+        server.send(normal_files(1), "ct")
+        postgres.stop()
+        try:
+            assert_predicts_blind(server)
+            assert server.client.get("/v1/decisions").status_code == 503
+            with serving(bundle, env=shared_log) as latecomer:
+                assert "prediction" in latecomer.send(normal_files(1))[0]
+        finally:
+            postgres.start()
+        assert_recovers(server)
+
+
+def test_predictions_go_on_while_postgresql_hangs(bundle, postgres, shared_log):
+    with serving(bundle, env=shared_log) as server:
+        server.send(normal_files(1), "ct")
+        frozen = postgres.processes
+        try:
+            for process in frozen:
+                process.suspend()
+            assert_predicts_blind(server)
+        finally:
+            for process in frozen:
+                process.resume()
+        assert_recovers(server)
+
+
+def test_a_log_that_can_be_read_but_takes_no_verdict_is_not_quiet(bundle, tmp_path):
+    with serving(bundle, f"--state={tmp_path}") as server:
+        server.send(normal_files(1), "ct")
+        log = sqlite3.connect(tmp_path / "decisions.sqlite", isolation_level=None)
+        log.execute(
+            "CREATE TRIGGER t BEFORE INSERT ON decisions BEGIN SELECT RAISE(FAIL, 'full'); END"
+        )
+        assert_predicts_blind(server)
+        log.execute("DROP TRIGGER t")
+        assert_recovers(server)

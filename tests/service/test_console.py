@@ -1,0 +1,93 @@
+"""The console in Chromium, behind keys."""
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.pictures import normal_files, strange_files
+from tests.support.programs import program, serving
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def server(bundle, tmp_path_factory):
+    flags = (
+        "--api-keys=user",
+        "--operator-keys=operator",
+        f"--state={tmp_path_factory.mktemp('s')}",
+    )
+    with serving(bundle, *flags) as server:
+        server.client.auth = ("", "user")
+        yield server
+
+
+@pytest.fixture
+def page(server):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        page = browser.new_page(http_credentials={"username": "", "password": "user"})
+        errors, urls, home = [], [], str(server.client.base_url)
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda request: urls.append(request.url.removeprefix("blob:")))
+        page.goto(home)
+        yield page
+        assert errors == []
+        assert [url for url in urls if not url.startswith(home)] == []
+
+
+def drop(page, content):
+    files = page.evaluate_handle(
+        """bytes => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([new Uint8Array(bytes)], "scan"));
+            return transfer;
+        }""",
+        list(content),
+    )
+    page.dispatch_event("#drop", "drop", {"dataTransfer": files})
+
+
+def test_a_dropped_image_shows_its_class_its_verdict_and_its_place(page):
+    def marker_and_threshold():
+        return [float(result.locator(f"line.{k}").get_attribute("x1")) for k in ("marker", "limit")]
+
+    result = page.locator("#result")
+    drop(page, normal_files(2)[1])
+    expect(result).to_contain_text("Accepted")
+    expect(result.locator("h3")).to_contain_text("green")
+    marker, threshold = marker_and_threshold()
+    assert marker < threshold
+
+    drop(page, *strange_files(1))
+    expect(result).to_contain_text("Flagged: do not rely on the class")
+    marker, threshold = marker_and_threshold()
+    assert marker > threshold
+
+    page.set_input_files("#file", {"name": "a.pdf", "mimeType": "text/plain", "buffer": b"%PDF"})
+    expect(result).to_have_text("Not judged: the file is not a PNG, JPEG, TIFF, BMP or DICOM image")
+
+
+def test_an_alarm_shows_by_itself_and_an_operator_acknowledges_it(page, server):
+    server.send(normal_files(10), "ward")
+    server.send(strange_files(10), HOSTILE)
+    expect(page.locator("#summary")).to_contain_text(f"Do not trust the model on {HOSTILE}")
+    expect(page.locator(".source.alarm")).to_contain_text("100.0% of 10 flagged")
+    expect(page.locator(".source.alarm rect.flags").first).to_be_visible()
+    expect(page.locator(".source.quiet h3")).to_contain_text("ward")
+    expect(page.locator("#decisions tr").nth(1)).to_contain_text(HOSTILE)
+
+    page.locator(".source.alarm button").click()
+    page.get_by_label("Your name").fill("Kim")
+    page.keyboard.press("Enter")
+    expect(page.locator("#refused")).to_contain_text("operator's key")
+    page.get_by_label("Operator's key").fill("operator")
+    page.keyboard.press("Enter")
+    expect(page.locator("#summary")).to_have_text("No source shows a shift.")
+    expect(page.locator("#acknowledged")).to_contain_text("Kim")
+
+
+def test_a_service_that_does_not_answer_is_not_shown_as_well(page):
+    expect(page.locator("#served")).to_contain_text("on cpu")
+    page.route("**/v1/**", lambda route: route.abort())
+    expect(page.locator("#summary")).to_contain_text("does not answer")

@@ -1,0 +1,81 @@
+import csv
+import json
+
+import pytest
+
+from tests.support.dicoms import dicom
+from tests.support.pictures import normal, normal_files, strange_files
+from tests.support.programs import serving
+
+HOSTILE = '=HYPERLINK("x") <b>Zürich</b> \\n\'; --'
+
+
+@pytest.fixture(scope="module")
+def state(tmp_path_factory):
+    return tmp_path_factory.mktemp("state")
+
+
+@pytest.fixture(scope="module")
+def server(bundle, state):
+    with serving(bundle, "--max-sources=5", f"--state={state}") as server:
+        yield server
+
+
+def scan(seed, study):
+    named = {"PatientName": "Doe^Jane", "PatientID": "MRN123", "StudyInstanceUID": study}
+    return dicom(normal(seed), Manufacturer="Acme", StationName="CT 2", **named)
+
+
+def test_dicom_names_the_source_and_the_case_and_headers_come_first(server, state):
+    server.send([scan(0, "1.2.840.1"), scan(1, "1.2.840.1"), scan(2, "1.2.840.2")])
+    server.send([scan(3, "1.2.840.3"), scan(4, "1.2.840.4")], "ward", case="MRN123")
+    assert (server.source("Acme CT 2")["cases"], server.source("ward")["cases"]) == (2, 1)
+    kept = b"".join(path.read_bytes() for path in state.iterdir())
+    told = server.log + server.client.get("/metrics").text
+    for secret in ("Doe", "MRN123", "mrn123", "1.2.840"):
+        assert secret.encode() not in kept
+        assert secret not in told
+
+
+def test_a_batch_with_no_case_is_one_case(server):
+    server.client.post("/v1/predict/batch", files=[("file", f) for f in strange_files(20)])
+    assert (server.source("default")["cases"], server.source("default")["state"]) == (1, "quiet")
+
+
+def test_a_source_stays_text_in_the_metrics_and_the_exports(server, state, run, tmp_path):
+    verdict, *_ = server.send(strange_files(8), HOSTILE)
+    assert server.metric("oodgate_shift_alarm", source=HOSTILE) == 1
+    done = {"source": HOSTILE, "operator": "@kim", "note": "new\x00 coil"}
+    assert server.client.post("/v1/shift/acknowledge", json=done).status_code == 200
+    assert server.metric("oodgate_shift_alarm", source=HOSTILE) == 0
+
+    def exported(*flags):
+        run("log", state, "--out", tmp_path / "out.csv", *flags)
+        return list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
+
+    (row,) = (row for row in exported() if row["id"] == verdict["id"])
+    assert (row["source"], row["flagged"]) == (f"'{HOSTILE}", "true")
+    assert json.loads(row["witnesses"]) == verdict["ood"]["witnesses"]
+    (alarm,) = exported("--alarms")
+    assert (alarm["operator"], alarm["note"]) == ("'@kim", "new coil")
+    assert exported("--since=2999-01-01") == []
+
+
+def test_sources_beyond_the_cap_count_as_other(server):
+    for number in range(20):
+        server.send([*normal_files(1), b"junk"], f"site {number}")
+    assert len(server.client.get("/v1/shift").json()["sources"]) <= 5 + 2
+    assert "site 19" not in server.client.get("/metrics").text
+    assert server.metric("oodgate_refusals_total", source="other") >= 15
+
+
+def test_a_long_source_is_refused(server):
+    assert "X-Source is longer" in server.send(normal_files(1), "x" * 121)[0]["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [(b"{", 400), (b"[" * 9000, 400), (bytes(20_000), 413), (b'{"source": "x"}', 409)],
+)
+def test_a_bad_acknowledgement_is_refused(server, body, status):
+    assert server.client.post("/v1/shift/acknowledge", content=body).status_code == status
