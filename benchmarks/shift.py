@@ -32,7 +32,9 @@ STREAMS, CASES = 200, 10_000
 TARGETS = {"100% `shift": 8, "20% `near": 120, "blur": 30}  # median cases, on blood
 
 
-def judged(guard: Guard, listing: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> Patients:
+def judged(
+    guard: Guard, listing: Path, read: Callable[[Path], bytes] = Path.read_bytes
+) -> Patients:
     patients: dict[object, list[Case]] = defaultdict(list)
     for sample in Dataset.open(listing).samples:
         verdict = guard.predict(read(sample.path))

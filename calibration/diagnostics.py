@@ -61,7 +61,7 @@ def _on_accuracy(targets: Array, predicted: Array, names: Sequence[str]) -> Iter
     chance = confusion.sum(axis=0) @ confusion.sum(axis=1)
     outputs, order = linear_sum_assignment(confusion, maximize=True)
     best = confusion[outputs, order].sum()
-    if best > max(accuracy + 0.15, chance + 0.5 * (1 - chance)):
+    if best > max(accuracy + 0.15, chance + 0.6 * (1 - chance)):
         yield (
             f"The accuracy is {accuracy:.1%} (chance is {chance:.1%}), and would be {best:.1%} "
             f"with the classes in another order: --classes {','.join(names[i] for i in order)}"

@@ -19,7 +19,7 @@ from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
 
-_ACCURACY_SLACK = 0.05
+_ACCURACY_SLACK, _CATCH_SLACK = 0.05, 0.2
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,14 @@ def recalibrate(
     new = steps.certify(fit, held_out, patients, replaces=old_id)
 
     report = steps.save(new, out, fit, held_out, strange, parts)
-    warnings = [*report.warnings, *_warnings(old, new, refitted=fit is not kept)]
     flagged = [(s.title, _flagged(old, s), _flagged(new, s)) for s in (held_out, *strange)]
+    warnings = [*report.warnings, *_warnings(old, new, refitted=fit is not kept)]
+    warnings += [
+        f"The new bundle catches {after:.0%} of {name}, and the old one caught {before:.0%}. "
+        "A few odd images among the reviewed ones are enough to do that."
+        for name, before, after in flagged[1:]
+        if after < before - _CATCH_SLACK
+    ]
     return Change(old_id, old.manifest, replace(report, warnings=warnings), flagged)
 
 

@@ -39,6 +39,8 @@ def show_change(change: Change, out: Path) -> None:
         ],
     )
     say(f"\nWrote {out}. {change.report.manifest.promise}")
+    if not change.report.detections:
+        say("Give --ood to see what the new bundle still catches.")
     _show_warnings(change.report)
 
 

@@ -32,8 +32,12 @@ def recalibrate(run, bundle, tmp_path):
     return recalibrate
 
 
-def test_a_moved_threshold_accepts_the_new_site_and_says_what_that_costs(recalibrate, guard):
-    new, printed = recalibrate()
+def test_a_moved_threshold_accepts_the_new_site_and_says_what_that_costs(
+    recalibrate, guard, tmp_path
+):
+    ood = write_class_folders(tmp_path / "ood", range(500, 520), other_site)
+    new, printed = recalibrate("--ood", ood)
+    assert "of ood, and the old one caught 100%" in printed
     assert flag_rate(guard, other_site) == 1
     assert flag_rate(new, other_site) < 0.1
     assert f"Flagged: calibration 100.0% {(new.manifest.promise.rank - 1) / 300:.1%}" in printed
