@@ -87,8 +87,8 @@ def _other_thresholds(folder: Path) -> tuple[Threshold, list[Threshold]]:
     promise, normal = bundle.manifest.promise, bundle.calibration.scores["fusion"].values
     patients = bundle.calibration.patients
     draws = (certify(patients, promise.keep, promise.confidence, seed) for seed in range(SEEDS))
-    plain = Threshold(normal, plain_rank(len(normal), promise.keep))
-    return plain, [Threshold(normal[reference], drawn.rank) for drawn, reference in draws]
+    plain = Threshold.at_rank(normal, plain_rank(len(normal), promise.keep))
+    return plain, [Threshold.at_rank(normal[reference], drawn.rank) for drawn, reference in draws]
 
 
 def main(data: Path, port: int = 3000) -> None:

@@ -1,4 +1,4 @@
-"""Offline work: fit the detectors, set their thresholds, and write a bundle."""
+"""Offline work: fit the detectors, set their thresholds, write a bundle, and evaluate it."""
 
 from calibration.options import Options
 from calibration.procedure import calibrate

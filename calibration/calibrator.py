@@ -1,17 +1,18 @@
 """The steps that calibration and recalibration share: extract, fit, certify, measure, write."""
 
 import platform
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from calibration import diagnostics
-from calibration.certification import certify, plain_rank
+from calibration.certification import catching, certify, plain_rank
 from calibration.charts import certify_charts
 from calibration.extraction import Extraction, Track, extract
 from calibration.labels import UNLABELLED, Classes
@@ -19,6 +20,7 @@ from calibration.metrics import auroc, fpr95
 from calibration.options import Options
 from calibration.patients import Patients
 from calibration.report import Detection, Report
+from calibration.selection import Selection
 from detectors import Array, Detector, FittedDetector, TrainingSet
 from oodgate.bundle import (
     Bundle,
@@ -28,80 +30,127 @@ from oodgate.bundle import (
     Manifest,
     save_bundle,
 )
-from oodgate.bundle.manifest import MODEL
+from oodgate.bundle.manifest import GRADIENT, MODEL
 from oodgate.bundle.probing import run_probes
 from oodgate.data import Dataset
 from oodgate.errors import DataError
 from oodgate.imaging import Preprocessing
-from oodgate.runtime import Network, Task
+from oodgate.runtime import Batching, Network, Task
 from oodgate.threshold import Threshold
 
 MIN_TRAINING_IMAGES = 5
 _LIBRARIES = ("oodgate", "onnxruntime", "onnx", "numpy", "PIL", "sklearn")
 
 
+class Graph(NamedTuple):
+    model: bytes  # with the detectors' needs tapped
+    entry: GraphEntry
+    gradient: bytes | None
+
+
 @dataclass(frozen=True)
 class Fit:
+    main: str
     detectors: dict[str, FittedDetector]
     images: int
+    fingerprints: Array  # of all images that it learned from
     warnings: Sequence[str] = ()
+    left_out: dict[str, str] = field(default_factory=dict)
+    aurocs: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Calibrator:
-    graph: bytes  # with the detectors' needs tapped
-    entry: GraphEntry
+    graph: Graph
     preprocessing: Preprocessing
     task: Task
     classes: Classes
-    detectors: Mapping[str, Detector]
     options: Options
     track: Track
 
     @cached_property
     def network(self) -> Network:
         return Network(
-            self.graph,
-            needs=(need for detector in self.detectors.values() for need in detector.needs),
+            self.graph.model,
+            taps=self.graph.entry.taps,
             preprocessing=self.preprocessing,
             task=self.task,
-            batching=self.entry.batching,
+            batching=self.graph.entry.batching,
+            gradient=self.graph.gradient,
             device=self.options.device,
         )
 
-    def extract(self, dataset: Dataset, title: str) -> Extraction:
+    def extract(self, dataset: Dataset, title: str, detectors: Collection[Detector]) -> Extraction:
         limits, unreadable = self.options.limits, self.options.max_unreadable
-        return extract(dataset, self.network, limits, unreadable, self.track, title)
+        return extract(dataset, self.network, detectors, limits, unreadable, self.track, title)
 
-    def fit(self, trained: Extraction, patients: Array) -> Fit:
+    def fit(
+        self,
+        selection: Selection,
+        trained: Extraction,
+        validated: Extraction | None,
+        strange: Sequence[Extraction],
+    ) -> Fit:
         distinct = len({row.digest for row in trained.rows})
         if distinct < MIN_TRAINING_IMAGES:
             raise DataError(
                 f"fitting takes at least {MIN_TRAINING_IMAGES} distinct training images, "
                 f"got {distinct}"
             )
-        targets = self._targets(trained)
-        classes = np.where(targets == UNLABELLED, trained.activations.predicted, targets)
-        train = TrainingSet(trained.activations, classes, patients)
+        train = replace(
+            self._training_set(trained),
+            head=self.network.head(),
+            validation=self._training_set(validated) if validated else None,
+            ood=Extraction.join(strange).activations if strange else None,
+        )
+        main, fitted = selection.fit(train)
+        used_ood = selection.searches or any(
+            "ood" in d.detector.learns_from for d in fitted.values()
+        )
+        seen = [trained, *([validated] if validated else []), *(strange if used_ood else [])]
+        warnings = [
+            *diagnostics.on_intensity(trained.rows, self.preprocessing.intensity),
+            *diagnostics.on_training_labels(self._targets(trained), self.classes.names),
+            *selection.notices(train, fitted),
+        ]
+        fingerprints = np.unique(np.concatenate([found.fingerprints for found in seen]))
+        images = len(trained.rows)
         return Fit(
-            {name: FittedDetector(d, d.fit(train)) for name, d in self.detectors.items()},
-            len(trained.rows),
-            [
-                *diagnostics.on_intensity(trained.rows, self.preprocessing.intensity),
-                *diagnostics.on_training_labels(targets, self.classes.names),
-            ],
+            main, fitted, images, fingerprints, warnings, selection.left_out, selection.aurocs
         )
 
     def certify(
-        self, fit: Fit, held_out: Extraction, patients: Patients, replaces: str | None = None
+        self,
+        fit: Fit,
+        held_out: Extraction,
+        patients: Patients,
+        strange: Sequence[Extraction],
+        replaces: str | None = None,
     ) -> Bundle:
         options, names = self.options, self.classes.names
-        promise, reference = certify(
-            patients.calibration, options.keep, options.confidence, options.seed
-        )
+        confidence = 0 if options.catch else options.confidence
+        if confidence and (seen := np.isin(held_out.fingerprints, fit.fingerprints).sum()):
+            raise DataError(f"{seen} of the calibration images went into fitting: leave them out")
+        promise, reference = certify(patients.calibration, options.keep, confidence, options.seed)
+        promise = promise.model_copy(update={"unidentified": patients.unidentified})
         predicted, targets = held_out.activations.predicted, self._targets(held_out)
         scores = {name: d.score(held_out.activations) for name, d in fit.detectors.items()}
         calibrated = CalibrationScores(scores, predicted, patients.calibration, reference)
+        thresholds = {
+            n: Threshold.at_rank(s.values[reference], promise.rank).value for n, s in scores.items()
+        }
+        if options.catch:
+            ood = Extraction.join(strange).activations
+            thresholds = {
+                n: catching(d.score(ood).values, options.catch) for n, d in fit.detectors.items()
+            }
+            kept = (scores[fit.main].values <= thresholds[fit.main]).sum()
+            measured = {"catch": options.catch, "keep": (kept + 0.5) / (promise.images + 1)}
+            promise = promise.model_copy(update=measured)
+        graphs, entries = {MODEL: self.graph.model}, {MODEL: self.graph.entry}
+        if self.graph.gradient and self.network.has_run_gradient:
+            graphs[GRADIENT] = self.graph.gradient
+            entries[GRADIENT] = GraphEntry(batching=Batching(fixed=1), taps={})
         labelled = targets != UNLABELLED
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),
@@ -109,17 +158,17 @@ class Calibrator:
             task=self.task,
             classes=names,
             preprocessing=self.preprocessing,
-            graphs={MODEL: self.entry},
-            detector=options.detector,
+            graphs=entries,
+            detector=fit.main,
             detectors={
                 name: DetectorEntry(
                     settings=fitted.detector.model_dump(mode="json"),
-                    threshold=calibrated.threshold(name, promise.rank).value,
+                    threshold=thresholds[name],
                 )
                 for name, fitted in fit.detectors.items()
             },
-            promise=promise.model_copy(update={"unidentified": patients.unidentified}),
-            charts=certify_charts(calibrated, options.detector, len(names), options.seed),
+            promise=promise,
+            charts=certify_charts(calibrated, fit.main, len(names), options.seed),
             training_images=fit.images,
             accuracy=np.mean((predicted == targets)[labelled]) if labelled.any() else None,
             calibrated_on=self.network.session.device,
@@ -127,7 +176,8 @@ class Calibrator:
             | {name: import_module(name).__version__ for name in _LIBRARIES},
         )
         probes = run_probes(self.network, fit.detectors)
-        return Bundle(manifest, {MODEL: self.graph}, fit.detectors, calibrated, probes)
+        fingerprints = {"fitted": fit.fingerprints, "calibrated": np.unique(held_out.fingerprints)}
+        return Bundle(manifest, graphs, fit.detectors, calibrated, probes, fingerprints)
 
     def save(
         self,
@@ -138,8 +188,8 @@ class Calibrator:
         strange: Sequence[Extraction],
         trained: Sequence[Extraction],
     ) -> Report:
-        normal = bundle.calibration.scores[self.options.detector].values
-        deployed, plain = _thresholds(bundle, self.options.detector)
+        normal = bundle.calibration.scores[fit.main].values
+        deployed, plain = _thresholds(bundle, fit.main)
         targets = self._targets(held_out)
         return Report(
             bundle_id=save_bundle(bundle, out),
@@ -147,6 +197,8 @@ class Calibrator:
             plain_threshold=plain.value,
             flagged=deployed.flags(normal).mean(),
             flagged_plain=plain.flags(normal).mean(),
+            left_out=fit.left_out,
+            aurocs=fit.aurocs,
             detections=[d for found in strange for d in _detections(bundle, found)],
             skipped=[s for found in (*trained, held_out, *strange) for s in found.skipped],
             warnings=[
@@ -155,6 +207,11 @@ class Calibrator:
             ],
         )
 
+    def _training_set(self, found: Extraction) -> TrainingSet:
+        targets = self._targets(found)
+        classes = np.where(targets == UNLABELLED, found.activations.predicted, targets)
+        return TrainingSet(found.activations, classes, Patients.of(found.rows, []).train)
+
     def _targets(self, found: Extraction) -> Array:
         return self.classes.targets([r.sample for r in found.rows], found.activations.predicted)
 
@@ -162,8 +219,8 @@ class Calibrator:
 def _thresholds(bundle: Bundle, detector: str) -> tuple[Threshold, Threshold]:
     """The bundle's own, and the plain quantile of all calibration images."""
     promise, normal = bundle.manifest.promise, bundle.calibration.scores[detector].values
-    plain = Threshold(normal, plain_rank(len(normal), promise.keep))
-    return bundle.calibration.threshold(detector, promise.rank), plain
+    plain = Threshold.at_rank(normal, plain_rank(len(normal), promise.keep))
+    return bundle.threshold(detector), plain
 
 
 def _detections(bundle: Bundle, found: Extraction) -> Iterator[Detection]:

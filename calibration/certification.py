@@ -33,6 +33,12 @@ def certify(patients: Array, keep: float, confidence: float, seed: int) -> tuple
     return promise, drawn if promise.certified else np.ones_like(drawn)
 
 
+def catching(ood: Array, share: float) -> float:
+    """A threshold that flags this share of the scores, halfway to the next lower one."""
+    last = np.sort(ood)[-math.ceil(round(share * len(ood), 9))]
+    return float(last + ood[ood < last].max(initial=last - 1e-3 * (ood.std() or 1))) / 2
+
+
 def patients_needed(keep: float, confidence: float) -> int:
     return math.ceil(math.log1p(-confidence) / math.log(keep))
 

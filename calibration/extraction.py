@@ -2,22 +2,22 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from detectors import Activations, Array
+from detectors import Activations, Array, Detector
 from oodgate.data import Dataset, Sample
 from oodgate.errors import DataError, RefusalError
 from oodgate.guard import non_finite
-from oodgate.imaging import Image, Limits, decode, read_file
+from oodgate.imaging import Image, Limits, decode
 from oodgate.runtime import Network
 from oodgate.runtime.network import batches
 
-Track = Callable[[Sequence[Sample], str], Iterable[Sample]]
-"""Wraps the samples of a set, given with its title, in a progress display."""
+Track = Callable[[Sequence[Any], str], Iterable[Any]]
+"""Wraps some steps, given with their title, in a progress display."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +53,10 @@ class Extraction:
         activations = Activations.join([part.activations for part in parts])
         return cls(parts[0].title, rows, activations, [s for part in parts for s in part.skipped])
 
+    @property
+    def fingerprints(self) -> Array:
+        return np.frombuffer(b"".join(row.digest[:8] for row in self.rows), "<u8")
+
     def take(self, chosen: Array) -> Self:
         """By a mask or by indices."""
         rows = [self.rows[i] for i in np.arange(len(self.rows))[chosen]]
@@ -62,6 +66,7 @@ class Extraction:
 def extract(
     dataset: Dataset,
     network: Network,
+    detectors: Collection[Detector],
     limits: Limits,
     max_unreadable: float,
     track: Track,
@@ -84,7 +89,7 @@ def extract(
     def prepared() -> Iterator[tuple[Row, Array]]:
         for sample in track(dataset.samples, title):
             try:
-                image = decode(read_file(sample.path, limits), limits)
+                image = decode(sample.read(limits), limits)
                 tensor = network.preprocessing(image)
             except RefusalError as refusal:
                 skip(sample, refusal)
@@ -92,7 +97,7 @@ def extract(
                 yield _row(sample, image, tensor), tensor
 
     for batch in batches(prepared()):
-        activations = network(np.stack([tensor for _, tensor in batch]))
+        activations = network(np.stack([tensor for _, tensor in batch]), detectors)
         finite = activations.finite
         parts.append(activations.take(finite))
         for (row, _), usable in zip(batch, finite, strict=True):

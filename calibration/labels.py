@@ -37,14 +37,19 @@ class Classes:
             f"classes {list(self.names[:20])}; --classes names those, in the order of its outputs"
         )
 
+    def truth(self, samples: Sequence[Sample]) -> Array:
+        """(images, classes): which of them each label names."""
+        truth = np.zeros((len(samples), len(self.names)), dtype=bool)
+        for row, sample in zip(truth, samples, strict=True):
+            keys = (label.casefold() for label in _split(sample.label, self._task))
+            row[[self._index[key] for key in keys if key in self._index]] = True
+        return truth
+
     def targets(self, samples: Sequence[Sample], predicted: Array) -> Array:
         """(images,): each one's class. Of several findings, the predicted one if it is there."""
-        targets = np.full(len(samples), UNLABELLED)
-        for i, sample in enumerate(samples):
-            keys = (label.casefold() for label in _split(sample.label, self._task))
-            if found := [self._index[key] for key in keys if key in self._index]:
-                targets[i] = predicted[i] if predicted[i] in found else found[0]
-        return targets
+        truth = self.truth(samples)
+        named = np.where(truth[np.arange(len(samples)), predicted], predicted, truth.argmax(axis=1))
+        return np.where(truth.any(axis=1), named, UNLABELLED)
 
 
 def class_names(
@@ -56,11 +61,15 @@ def class_names(
             raise OptionError(f"the model has {count} classes, but {len(given)} are named")
         return given
     labels = sorted(_labels(datasets, task).values())
+    if task is Task.MULTILABEL:
+        labels = [label for label in labels if label.casefold() != "no finding"]
     indices = [str(i) for i in range(count)]
     if set(labels) <= set(indices):
         return indices
     if len(labels) == count:
-        return labels
+        # Folders sort as text, as in torchvision. Numbers in a list are indices with gaps.
+        numbered = all(map(str.isdecimal, labels)) and not datasets[0].path.is_dir()
+        return sorted(labels, key=int) if numbered else labels
     if len(labels) > 2 * count and all(dataset.path.is_dir() for dataset in datasets):
         return indices  # subfolders for patients or days
     raise DataError(

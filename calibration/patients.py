@@ -72,7 +72,7 @@ def _refuse_shared(what: str, train: Mapping[Key, str], calibration: Mapping[Key
     if shared:
         names = ", ".join(repr(a) if a == b else f"{a!r} (as {b!r})" for a, b in shared[:3])
         raise DataError(
-            f"{len(shared)} of the calibration {what} are in the training set too, such as "
-            f"{names}. The threshold would then flag far more than it promises: calibrate on "
-            "patients that the model was not trained on"
+            f"{len(shared)} of the calibration {what} are in --train or --validation too, "
+            f"such as {names}. The threshold would then flag far more than it promises: "
+            "calibrate on patients that the model was not trained on"
         )

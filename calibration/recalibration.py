@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from calibration.calibrator import Calibrator, Fit
+from calibration.calibrator import Calibrator, Fit, Graph
 from calibration.certification import patients_needed
 from calibration.extraction import Extraction, Track
 from calibration.labels import Classes
-from calibration.options import Options
+from calibration.options import ALL, Options
 from calibration.patients import Patients, check_lists_are_apart
 from calibration.report import Report
+from calibration.selection import Selection
 from oodgate.bundle import Bundle, Manifest, check_destination, load_bundle
-from oodgate.bundle.manifest import MODEL
+from oodgate.bundle.manifest import GRADIENT, MODEL
 from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
@@ -55,17 +56,26 @@ def recalibrate(
     steps = _calibrator(old, choices or {}, track)
     check_probes(steps.network, old)
 
-    held_out = steps.extract(steps.classes.checked(calibration), "calibration")
-    parts = [steps.extract(steps.classes.checked(dataset), dataset.name) for dataset in train]
+    detectors = {name: fitted.detector for name, fitted in old.detectors.items()}
+
+    def extract(dataset: Dataset, title: str) -> Extraction:
+        return steps.extract(dataset, title, detectors.values())
+
+    held_out = extract(steps.classes.checked(calibration), "calibration")
+    parts = [extract(steps.classes.checked(dataset), dataset.name) for dataset in train]
     if refit:
         to_fit, held_out = _halves(held_out, steps.options)
         parts.append(to_fit)
     trained = Extraction.join(parts) if parts else None
     patients = Patients.of(trained.rows if trained else [], held_out.rows)
-    strange = [steps.extract(dataset, dataset.name) for dataset in ood]
-    kept = Fit(old.detectors, old.manifest.training_images)
-    fit = steps.fit(trained, patients.train) if trained else kept
-    new = steps.certify(fit, held_out, patients, replaces=old_id)
+    strange = [extract(dataset, dataset.name) for dataset in ood]
+    manifest = old.manifest
+    kept = Fit(
+        manifest.detector, old.detectors, manifest.training_images, old.fingerprints["fitted"]
+    )
+    selection = Selection.of(detectors, steps.options)
+    fit = steps.fit(selection, trained, None, strange) if trained else kept
+    new = steps.certify(fit, held_out, patients, strange, replaces=old_id)
 
     report = steps.save(new, out, fit, held_out, strange, parts)
     flagged = [(s.title, _flagged(old, s), _flagged(new, s)) for s in (held_out, *strange)]
@@ -81,15 +91,16 @@ def recalibrate(
 
 def _calibrator(old: Bundle, choices: dict[str, object], track: Track) -> Calibrator:
     manifest = old.manifest
-    as_before = manifest.promise.model_dump(include={"keep", "confidence", "seed"})
+    carried = set() if manifest.promise.catch else {"keep", "confidence", "seed"}
+    as_before = manifest.promise.model_dump(include=carried)
     return Calibrator(
-        old.graphs[MODEL],
-        manifest.graphs[MODEL],
+        Graph(old.graphs[MODEL], manifest.graphs[MODEL], old.graphs.get(GRADIENT)),
         manifest.preprocessing,
         manifest.task,
         Classes(manifest.classes, manifest.task),
-        {name: fitted.detector for name, fitted in old.detectors.items()},
-        Options.model_validate(as_before | choices | {"detector": manifest.detector}),
+        Options.model_validate(
+            as_before | choices | {"detector": manifest.detector, "also": [ALL]}
+        ),
         track,
     )
 
@@ -104,9 +115,9 @@ def _halves(reviewed: Extraction, options: Options) -> tuple[Extraction, Extract
 
 
 def _flagged(bundle: Bundle, found: Extraction) -> float:
-    name, rank = bundle.manifest.detector, bundle.manifest.promise.rank
+    name = bundle.manifest.detector
     scores = bundle.detectors[name].score(found.activations).values
-    return float(bundle.calibration.threshold(name, rank).flags(scores).mean())
+    return float(bundle.threshold(name).flags(scores).mean())
 
 
 def _warnings(old: Bundle, new: Bundle, refitted: bool) -> Iterator[str]:

@@ -26,6 +26,8 @@ class Report:
     plain_threshold: float  # of the main detector, like the two shares below
     flagged: float  # of the calibration images
     flagged_plain: float
+    left_out: dict[str, str]  # the detectors that could not be fitted, and why
+    aurocs: dict[str, float]  # what the search found, on held-out images
     detections: list[Detection]
     skipped: list[Skipped]
     warnings: list[str]

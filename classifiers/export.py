@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -13,10 +14,12 @@ from pydantic import ValidationError
 from torch import nn
 
 from classifiers.checkpoints import load_timm
+from classifiers.gradient import gradient_module
 from oodgate.errors import ModelError, OptionError, explain
 from oodgate.imaging import Preprocessing, PreprocessingOptions
 from oodgate.imaging.probes import probe_tensors
 from oodgate.runtime import Device, ModelCard, Task
+from oodgate.runtime.classifier import gradient_path
 from oodgate.runtime.session import Session
 
 TOLERANCE = 1e-3  # of the largest logit, or of 1 if that is smaller
@@ -36,6 +39,7 @@ def export_timm(
     options: PreprocessingOptions,
     classes: Sequence[str] | None = None,
     task: Task | None = None,
+    gradient: bool = False,
 ) -> Exported:
     """Size, mean and deviation default to the architecture's.
 
@@ -52,7 +56,10 @@ def export_timm(
         preprocessing = options.over(defaults)
     except ValidationError as error:
         raise OptionError(explain(error)) from error
-    return export(model, out, preprocessing, classes, task)
+    exported = export(model, out, preprocessing, classes, task)
+    if gradient:
+        export_gradient(model, gradient_path(out), preprocessing)
+    return exported
 
 
 def export(
@@ -71,7 +78,8 @@ def export(
     if classes is not None and len(classes) != count:
         raise OptionError(f"the model has {count} classes, but {len(classes)} are named")
 
-    graph = _to_onnx(model, torch.from_numpy(probes[:2]))
+    example = {"image": torch.from_numpy(probes[:2])}
+    graph = _to_onnx(model, example, ["logits"], dynamic_shapes=({0: "images"},))
     card = ModelCard(preprocessing=preprocessing, classes=classes and tuple(classes), task=task)
     card.write(graph)
     data = graph.SerializeToString()
@@ -84,18 +92,45 @@ def export(
     return Exported(card, outputs, difference)
 
 
-def _to_onnx(model: nn.Module, example: torch.Tensor) -> onnx.ModelProto:
+def export_gradient(model: nn.Module, out: Path, preprocessing: Preprocessing) -> None:
+    """For one image at a time. Written only if it agrees with PyTorch's on another image."""
+    example, other = torch.randn(
+        2,
+        1,
+        preprocessing.channels,
+        *preprocessing.size,
+        generator=torch.Generator().manual_seed(0),
+    )
+    logits = model.eval()(other.requires_grad_())
+    weights = torch.linspace(1, -0.5, logits.shape[1])[None]
+    (expected,) = torch.autograd.grad(logits, other, weights)
+    inputs = {"image": example.detach(), "weights": weights}
+    graph = _to_onnx(gradient_module(model, *inputs.values()), inputs, ["gradient", "logits"])
+    data, feed = (
+        graph.SerializeToString(),
+        {"image": other.detach().numpy(), "weights": weights.numpy()},
+    )
+    actual = Session(data, feed, Device.CPU).run(feed)["gradient"]
+    # Rounding can flip a ReLU here and there, so the whole is compared, not each pixel.
+    if not np.linalg.norm(actual - expected.numpy()) <= 0.02 * float(expected.norm()):
+        raise ModelError("the exported gradient differs from PyTorch's")
+    out.write_bytes(data)
+
+
+def _to_onnx(
+    model: nn.Module, inputs: dict[str, torch.Tensor], outputs: list[str], **options: Any
+) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
                 model,
-                (example,),
-                input_names=["image"],
-                output_names=["logits"],
-                dynamic_shapes=({0: "images"},),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=outputs,
                 dynamo=True,
                 verbose=False,
+                **options,
             )
     except torch.onnx.OnnxExporterError as error:
         raise ModelError(f"PyTorch cannot export the model: {error}") from error

@@ -20,13 +20,21 @@ def calibrate(
     train: Annotated[Path, Option(metavar="DATA", help=f"What it was trained on. {_DATA}")],
     calibration: Annotated[Path, Option(metavar="DATA", help="Normal images of other patients.")],
     out: options.BundleOutOption,
+    validation: Annotated[
+        Path | None, Option(metavar="DATA", help="Further normal images, for tuning.")
+    ] = None,
     ood: options.OodOption = None,
-    detector: Annotated[str, Option(help=f"Decides: {', '.join(DETECTORS)}.")] = "fusion",
+    detector: Annotated[str, Option(help=f"Decides: auto, {', '.join(DETECTORS)}.")] = "fusion",
     also: Annotated[
         str | None, Option(metavar="NAMES", help="More detectors to report, or `all`.")
     ] = None,
+    tune: Annotated[bool, Option("--tune", help="Search the settings, on --ood data.")] = False,
     keep: Annotated[float, Option(help=options.KEEP)] = 0.95,
     confidence: Annotated[float, Option(help=options.CONFIDENCE)] = 0.95,
+    catch: Annotated[
+        float | None, Option(help="Set the threshold to flag this share of --ood instead.")
+    ] = None,
+    hold_out: options.HoldOutOption = None,
     group_pattern: options.GroupPatternOption = None,
     seed: Annotated[int, Option(help="Draws the one image of each patient.")] = 0,
     device: options.DeviceOption = Device.AUTO,
@@ -49,10 +57,11 @@ def calibrate(
     import calibration as offline
     from cli.summary import show_report
 
-    others = options.names(also and also.lower()) or ()
     choices = offline.Options(
         detector=detector,
-        also=tuple(DETECTORS) if others == ("all",) else others,
+        also=options.names(also) or (),
+        tune=tune,
+        catch=catch,
         keep=keep,
         confidence=confidence,
         classes=options.names(classes),
@@ -72,8 +81,13 @@ def calibrate(
         intensity=intensity,
     )
     pattern = options.pattern(group_pattern)
-    train_set, calibration_set = Dataset.open(train, pattern), Dataset.open(calibration, pattern)
-    ood_sets = [Dataset.open(path) for path in ood or ()]
+
+    def normal(path: Path, split: str) -> Dataset:
+        return Dataset.open(path, pattern, split).divided(options.names(hold_out) or ())[0]
+
+    train_set, calibration_set = normal(train, "train"), normal(calibration, "val")
+    validation_set = normal(validation, "val") if validation else None
+    ood_sets = [Dataset.open(path, split="val") for path in ood or ()]
     classifier = Classifier.load(model, chosen, taps=options.taps(tap), task=task)
     show_fields({"Preprocessing": classifier.preprocessing})
     if not classifier.layers:
@@ -88,6 +102,7 @@ def calibrate(
         train=train_set,
         calibration=calibration_set,
         out=out,
+        validation=validation_set,
         ood=ood_sets,
         options=choices,
         track=track,

@@ -8,12 +8,16 @@ from typer import Argument, Option
 from cli import options
 from cli.extras import require
 from cli.terminal import show_fields
+from oodgate.runtime.classifier import gradient_path
 
 
 def export(
     checkpoint: Annotated[Path, Argument(help="A state dict: safetensors, or from torch.save.")],
     arch: Annotated[str, Option(help="The timm architecture, such as resnet18.")],
     out: Annotated[Path, Option(help="The ONNX file to write.")],
+    gradient: Annotated[
+        bool, Option("--gradient", help="Also write the graph that the odin detector needs.")
+    ] = False,
     classes: options.ClassesOption = None,
     task: options.TaskOption = None,
     size: options.SizeOption = None,
@@ -39,11 +43,11 @@ def export(
     require("torch", "torch", "timm", "onnxscript")
     from classifiers.export import export_timm
 
-    exported = export_timm(checkpoint, arch, out, chosen, options.names(classes), task)
+    exported = export_timm(checkpoint, arch, out, chosen, options.names(classes), task, gradient)
     unnamed = f"{exported.outputs} output(s), not named; `calibrate` takes the sorted labels"
     show_fields(
         {
-            "Wrote": out,
+            "Wrote": f"{out}, and {gradient_path(out)}" if gradient else out,
             "Preprocessing": exported.card.preprocessing,
             "Classes": ", ".join(exported.card.classes or [unnamed]),
             "Check": f"the logits are within {exported.difference:.1e} of PyTorch's",

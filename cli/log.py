@@ -34,6 +34,7 @@ def log(
     from service.log import Database, reading, schema
 
     database = Database.at_url(source) if "://" in source else Database.in_folder(_state(source))
+    database.may_create = False
     table = schema.alarms if alarms else schema.decisions
     start = since.replace(tzinfo=UTC).timestamp() if since else 0
     if out.suffix.lower() != ".csv":  # so that a slip cannot overwrite the log itself

@@ -8,9 +8,11 @@ from pydantic import ValidationError
 import oodgate
 from cli.calibrate import calibrate
 from cli.demo.command import demo
+from cli.evaluate import evaluate
 from cli.export import export
 from cli.inspect import inspect
 from cli.log import log
+from cli.openmibood import openmibood
 from cli.recalibrate import recalibrate
 from cli.replay import replay
 from cli.score import score
@@ -21,7 +23,10 @@ from oodgate.errors import OodgateError, SetupError, explain
 BAD_SETUP, BAD_INPUT = 1, 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, export, inspect, calibrate, score, serve, replay, log, recalibrate):
+for command in (
+    *(demo, export, inspect, calibrate, score, evaluate),
+    *(serve, replay, log, recalibrate, openmibood),
+):
     app.command()(command)
 
 

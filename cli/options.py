@@ -54,6 +54,13 @@ OodOption = Annotated[
 GroupPatternOption = Annotated[
     str | None, Option(metavar="REGEX", help="Finds the patient's id in a file's path.")
 ]
+HoldOutOption = Annotated[
+    str | None, Option(metavar="A,B", help="Labels that count as OOD, not as normal.")
+]
+ReportOutOption = Annotated[Path, Option(metavar="DIR", help="For report.html and metrics.json.")]
+FullSpectrumOption = Annotated[
+    bool, Option("--full-spectrum", help="Count shifted sets as normal, not as OOD.")
+]
 KEEP = "The share of normal images to keep."
 CONFIDENCE = "Of that promise; 0 for a plain quantile."
 

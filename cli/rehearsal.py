@@ -6,18 +6,16 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
 
 from cli.terminal import complain, say, track
 from oodgate import DataError, Limits, OptionError, RefusalError, SetupError
-from oodgate.data import Dataset
-from oodgate.imaging import read_file
+from oodgate.data import Dataset, Sample
 from service.origins import printable
 from service.shift.status import Shift, SourceStatus
 
-Case = list[Path]
+Case = list[Sample]
 
 
 def shuffled_cases(
@@ -54,10 +52,16 @@ def rehearse(client: httpx.Client, cases: Sequence[Case], source: str, rate: flo
     for number, case in enumerate(track(cases, source), 1):
         # A new name each time, since the service counts a case only once.
         headers = {b"X-Source": source.encode(), b"X-Case": uuid.uuid4().hex.encode()}
-        for path in case:
+        for count, sample in enumerate(case, 1):
+            headers[b"X-Case-Complete"] = b"true" if count == len(case) else b"false"
             time.sleep(max(0, start + counts.total() / rate - time.monotonic()) if rate else 0)
-            counts[_send(client, path, headers)] += 1
-        if not alarmed and (alarm := _status(client, source).alarm):
+            counts[_send(client, sample, headers)] += 1
+        if alarmed:
+            continue
+        status = _status(client, source)
+        if status.state == "unknown" and counts.total() > counts["not judged"]:
+            raise SetupError(f"the service cannot watch {source!r}: no room, or its log is down")
+        if alarm := status.alarm:
             alarmed = True
             say(f"Alarm at case {number:,}: the witness {alarm.witness} moved.")
     if counts["not judged"] == counts.total():
@@ -70,7 +74,7 @@ def rehearse(client: httpx.Client, cases: Sequence[Case], source: str, rate: flo
 def _cases(dataset: Dataset) -> list[Case]:
     cases: dict[str | int, Case] = {}
     for number, sample in enumerate(dataset.samples):
-        cases.setdefault(sample.group or number, []).append(sample.path)
+        cases.setdefault(sample.group or number, []).append(sample)
     return list(cases.values())
 
 
@@ -79,14 +83,14 @@ def _dealt(cases: list[Case], rng: random.Random) -> Iterator[Case]:
         yield from rng.sample(cases, len(cases))
 
 
-def _send(client: httpx.Client, path: Path, headers: dict[bytes, bytes]) -> str:
+def _send(client: httpx.Client, sample: Sample, headers: dict[bytes, bytes]) -> str:
     try:
-        reply = client.post("/v1/predict", content=read_file(path, Limits()), headers=headers)
+        reply = client.post("/v1/predict", content=sample.read(Limits()), headers=headers)
     except RefusalError as refusal:
-        complain(f"{path}: {refusal}")
+        complain(f"{sample.path}: {refusal}")
         return "not judged"
     if not reply.is_success:
-        complain(f"{path}: {reply.status_code} {reply.text:.200}")
+        complain(f"{sample.path}: {reply.status_code} {reply.text:.200}")
         return "not judged"
     return "flagged" if reply.json()["ood"]["flagged"] else "accepted"
 
@@ -94,7 +98,7 @@ def _send(client: httpx.Client, path: Path, headers: dict[bytes, bytes]) -> str:
 def _status(client: httpx.Client, source: str) -> SourceStatus:
     reply = client.get("/v1/shift")
     if reply.status_code == httpx.codes.UNAUTHORIZED:
-        raise OptionError("the service needs a valid key: give --api-key or OODGATE_API_KEY")
+        raise OptionError("the service needs a valid key: give --api-key or OODGATE_CLIENT_KEY")
     if not reply.is_success:
         raise SetupError(f"{reply.url} answers {reply.status_code}; is that an oodgate service?")
     sources = Shift.model_validate_json(reply.content).sources

@@ -25,13 +25,13 @@ def replay(
     seed: Annotated[int, Option(min=0, help="Of the shuffle.")] = 0,
     group_pattern: options.GroupPatternOption = None,
     api_key: Annotated[
-        str | None, Option(envvar="OODGATE_API_KEY", help="If it needs one.")
+        str | None, Option(envvar="OODGATE_CLIENT_KEY", help="If it needs one.")
     ] = None,
 ) -> None:
     """Send images to a running service, shuffled, to rehearse an alarm. A patient is one case."""
     from cli.rehearsal import connect, rehearse, shuffled_cases
 
-    datasets = [Dataset.open(path, options.pattern(group_pattern)) for path in data]
+    datasets = [Dataset.open(path, options.pattern(group_pattern), "test") for path in data]
     stream = shuffled_cases(datasets, _shares(mix, len(data)), cases, seed)
     with connect(url, api_key) as client:
         rehearse(client, stream, source, rate)

@@ -25,14 +25,16 @@ def score(
     max_pixels: options.MaxPixelsOption = Limits().max_pixels,
 ) -> None:
     """Judge images offline, as the service would."""
-    paths = [sample.path for source in data for sample in Dataset.open(source).samples]
+    samples = [s for source in data for s in Dataset.open(source, split="test").samples]
+    paths = [sample.path for sample in samples]
     if out.exists() and any(path.exists() and out.samefile(path) for path in (*data, *paths)):
         raise OptionError(f"--out would overwrite {out}, which is one of the inputs")
     limits = Limits(max_bytes=max_bytes, max_pixels=max_pixels)
     guard = Guard.load(bundle, device=device, limits=limits)
     counts: Counter[str] = Counter()
     with csv_writer(out, COLUMNS) as write:
-        for path, outcome in zip(paths, guard.predict_many(track(paths, "score")), strict=True):
+        outcomes = guard.predict_many(sample.file for sample in track(samples, "score"))
+        for path, outcome in zip(paths, outcomes, strict=True):
             write({"path": str(path), **_cells(outcome)})
             if isinstance(outcome, RefusalError):
                 counts["refused"] += 1

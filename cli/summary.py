@@ -22,6 +22,10 @@ def show_report(report: Report, out: Path) -> None:
         }
     )
     say(f"\n{manifest.promise}")
+    if report.aurocs:
+        _show_search(report)
+    if report.left_out:
+        say("\n" + "\n".join(f"Left out {name}: {why}." for name, why in report.left_out.items()))
     if report.detections:
         _show_detections(report)
     _show_warnings(report)
@@ -81,6 +85,15 @@ def _threshold(report: Report) -> str:
     if not manifest.promise.certified:
         return f"{text}; not certified"
     return f"{text} (a plain quantile: {report.plain_threshold:.4g}, {report.flagged_plain:.1%})"
+
+
+def _show_search(report: Report) -> None:
+    kept, rows = report.manifest.detectors, []
+    for name, auroc in sorted(report.aurocs.items(), key=lambda item: -item[1]):
+        settings = kept[name].settings.items() if name in kept else ()
+        rows.append((name, f"{auroc:.1%}", ", ".join(f"{key}={v}" for key, v in settings)))
+    say()
+    show_table(("Detector", "Validation AUROC", "Settings"), rows)
 
 
 def _show_detections(report: Report) -> None:

@@ -1,20 +1,9 @@
 """Out-of-distribution scores: arrays in, scores out. Higher is stranger, everywhere."""
 
-from detectors.activations import FEATURES, LOGITS, Activations, Array, Need, TrainingSet
-from detectors.detector import Detector, FittedDetector, Scores, State
-from detectors.energy import Energy
-from detectors.fusion import Fusion
-from detectors.knn import KNN
-from detectors.mds import MDS
-from detectors.msp import MSP
-
-DETECTORS: dict[str, type[Detector]] = {
-    "fusion": Fusion,
-    "msp": MSP,
-    "energy": Energy,
-    "mds": MDS,
-    "knn": KNN,
-}
+from detectors.activations import FEATURES, LOGITS, Activations, Array, Need
+from detectors.detector import Detector, FittedDetector, Pass, Scores, State
+from detectors.registry import DETECTORS, detector_names, find_detector
+from detectors.training import Head, TrainingSet, UnsupportedError
 
 __all__ = [
     "DETECTORS",
@@ -24,8 +13,13 @@ __all__ = [
     "Array",
     "Detector",
     "FittedDetector",
+    "Head",
     "Need",
+    "Pass",
     "Scores",
     "State",
     "TrainingSet",
+    "UnsupportedError",
+    "detector_names",
+    "find_detector",
 ]

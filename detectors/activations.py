@@ -14,7 +14,7 @@ class Need(NamedTuple):
     """A place in the network, and how each of its channels is pooled over positions."""
 
     tap: str
-    pooling: Literal["mean", "std", "max"] = "mean"
+    pooling: Literal["mean", "std", "max", "map"] = "mean"  # "map" keeps it whole, for `measure`
 
     def __str__(self) -> str:
         return f"{self.tap}.{self.pooling}"
@@ -26,9 +26,9 @@ FEATURES = Need("features")
 
 @dataclass(frozen=True)
 class Activations:
-    """One (images, width) array for each need. The logits are always among them."""
+    """One (images, width) array for each need and each detector's measure. Always the logits."""
 
-    arrays: Mapping[Need, Array]
+    arrays: Mapping[Need | str, Array]
     multilabel: bool = False
 
     @classmethod
@@ -40,7 +40,7 @@ class Activations:
     def __len__(self) -> int:
         return len(self.arrays[LOGITS])
 
-    def __getitem__(self, need: Need) -> Array:
+    def __getitem__(self, need: Need | str) -> Array:
         # In float32 a softmax reaches exactly 1 at a logit gap of 17, and scores tie.
         return self.arrays[need].astype(np.float64)
 
@@ -69,12 +69,3 @@ class Activations:
             total = np.logaddexp.reduce(logits, axis=1, keepdims=True)
         probabilities: Array = np.exp(logits - total)
         return probabilities
-
-
-@dataclass(frozen=True)
-class TrainingSet:
-    """The classifier's training images, as a detector is fitted on them."""
-
-    activations: Activations
-    classes: Array  # (images,): the label's index, or the predicted class where there is no label
-    groups: Array  # (images,): equal integers mark one patient

@@ -3,11 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar
+from itertools import product
+from typing import ClassVar, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from detectors.activations import Activations, Array, Need, TrainingSet
+from detectors.activations import Activations, Array, Need
+from detectors.training import TrainingSet
 
 State = Mapping[str, Array]
 
@@ -20,6 +22,30 @@ class Scores:
     witnesses: Mapping[str, Array] = field(default_factory=dict)
 
 
+class Pass(Protocol):
+    """One batch inside the network. What the model cannot give raises `UnsupportedError`."""
+
+    @property
+    def pixels(self) -> Array:
+        """(images, channels, *spatial): the model's input on a scale of 0-1."""
+
+    @property
+    def logits(self) -> Array:
+        """(images, classes)"""
+
+    def map(self, tap: str) -> Array:
+        """(images, channels, positions), if `Need(tap, "map")` is among the needs."""
+
+    def logits_from(self, tap: str, replacement: Array) -> Array:
+        """The rest of the network, run on another map."""
+
+    def logits_of(self, pixels: Array) -> Array:
+        """The whole network, run on other pixels."""
+
+    def gradient(self, weights: Array) -> Array:
+        """Of sum(weights * logits) by the pixels."""
+
+
 class Detector(BaseModel):
     """A scoring method. Its fields are its settings; what it learns is the `State` of `fit`.
 
@@ -29,7 +55,17 @@ class Detector(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    needs: ClassVar[tuple[Need, ...]]
+    needs: ClassVar[tuple[Need, ...]] = ()
+    grid: ClassVar[Mapping[str, tuple[object, ...]]] = {}
+    """The values of each setting that tuning tries."""
+    needs_softmax: ClassVar[bool] = False
+    """True if it makes no sense for a multilabel model."""
+    learns_from: ClassVar[tuple[str, ...]] = ()
+    """Which of `validation` and `ood` its `fit` reads, so that the user can be told."""
+
+    def measure(self, network: Pass) -> Array | None:
+        """(images, width): for a method that needs more than pooled maps. See `measured`."""
+        return None
 
     def fit(self, train: TrainingSet) -> State:
         return {}
@@ -37,6 +73,20 @@ class Detector(BaseModel):
     @abstractmethod
     def score(self, activations: Activations, state: State) -> Scores:
         """Score each image by itself, changing nothing. Higher is stranger."""
+
+    def measured(self, activations: Activations) -> Array:
+        """What `measure` gave for these images."""
+        return activations[self.key]
+
+    @property
+    def key(self) -> str:
+        return f"{type(self).__module__}.{self!r}"
+
+    def candidates(self) -> list[Self]:
+        """The grid's points, the first setting varying fastest."""
+        names = list(self.grid)[::-1]
+        points = (dict(zip(names, p, strict=True)) for p in product(*(self.grid[n] for n in names)))
+        return [self.model_validate(dict(self) | point) for point in points]
 
 
 @dataclass(frozen=True)

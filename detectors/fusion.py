@@ -16,11 +16,12 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from detectors.activations import FEATURES, Activations, Array, Need, TrainingSet
+from detectors.activations import FEATURES, Activations, Array, Need
 from detectors.detector import Detector, Scores, State
 from detectors.gaussians import Gaussians
 from detectors.neighbours import neighbour_distance, unit_length
 from detectors.surprise import Surprise
+from detectors.training import TrainingSet
 
 _LEAST_DISTANCE = 1e-9  # a training image lies at distance 0 from itself
 
@@ -65,7 +66,7 @@ class Fusion(Detector):
     folds: int = Field(5, ge=2)
 
     def fit(self, train: TrainingSet) -> State:
-        held_out = _held_out_masks(train.groups, self.folds)
+        held_out = train.folds(self.folds)
         state: dict[str, Array] = {}
         for name, witness in _WITNESSES.items():
             features = witness.features(train.activations)
@@ -85,10 +86,3 @@ class Fusion(Detector):
             surprise = Surprise(own["quantiles"], own["tail_scale"])(raw)
             terms[name] = surprise + np.log(self.weights[name])
         return Scores(np.logaddexp.reduce(list(terms.values())), terms)
-
-
-def _held_out_masks(groups: Array, folds: int) -> list[Array]:
-    """Deal the patients into folds; the images themselves if they are all one patient's."""
-    patients, index = np.unique(groups, return_inverse=True)
-    fold = (index if len(patients) > 1 else np.arange(len(groups))) % folds
-    return [fold == f for f in np.unique(fold)]

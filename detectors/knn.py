@@ -8,13 +8,15 @@ A bank of fewer than k features uses its farthest.
 
 from pydantic import PositiveInt
 
-from detectors.activations import FEATURES, Activations, TrainingSet
+from detectors.activations import FEATURES, Activations
 from detectors.detector import Detector, Scores, State
 from detectors.neighbours import neighbour_distance, unit_length
+from detectors.training import TrainingSet
 
 
 class KNN(Detector):
     needs = (FEATURES,)
+    grid = {"k": (1, 2, 5, 10, 25, 50, 100, 200, 500, 750, 1000)}
 
     k: PositiveInt = 50
 

@@ -7,9 +7,10 @@ there is no shrinkage and no input perturbation, so directions in which the trai
 never vary are ignored.
 """
 
-from detectors.activations import FEATURES, Activations, TrainingSet
+from detectors.activations import FEATURES, Activations
 from detectors.detector import Detector, Scores, State
 from detectors.gaussians import Gaussians
+from detectors.training import TrainingSet
 
 
 class MDS(Detector):

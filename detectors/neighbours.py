@@ -1,4 +1,6 @@
-"""Exact nearest-neighbour search among features of unit length."""
+"""Exact nearest-neighbour search, in bounded memory."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,13 +16,25 @@ def unit_length(features: Array) -> Array:
     return scaled
 
 
-def neighbour_distance(queries: Array, bank: Array, k: int = 1) -> Array:
-    """(queries,): the squared distance from each row to its k-th nearest row of the bank."""
-    k = min(k, len(bank))
+def similarities(queries: Array, bank: Array) -> Iterator[tuple[slice, Array]]:
+    """Some rows of the queries at a time, with their (rows, bank) inner products."""
     step = max(1, _PAIRS_AT_ONCE // len(bank))
-    distances = np.empty(len(queries))
     for start in range(0, len(queries), step):
         rows = slice(start, start + step)
-        similarity = np.partition(queries[rows] @ bank.T, -k, axis=1)[:, -k]
-        distances[rows] = np.maximum(2 - 2 * similarity, 0)
+        yield rows, queries[rows] @ bank.T
+
+
+def neighbour_distance(queries: Array, bank: Array, k: int = 1) -> Array:
+    """(queries,): among rows of unit length, the squared distance to the k-th nearest."""
+    k = min(k, len(bank))
+    cosines = [np.partition(part, -k, axis=1)[:, -k] for _, part in similarities(queries, bank)]
+    distances: Array = np.maximum(2 - 2 * np.concatenate(cosines), 0)
+    return distances
+
+
+def nearest_distance(queries: Array, bank: Array) -> Array:
+    """(queries,): among rows of any length, the distance to the nearest."""
+    lengths = np.einsum("ij,ij->i", bank, bank)
+    nearest = [(lengths - 2 * part).argmin(axis=1) for _, part in similarities(queries, bank)]
+    distances: Array = np.linalg.norm(queries - bank[np.concatenate(nearest)], axis=1)
     return distances

@@ -8,6 +8,7 @@ from monitoring.panels import PROMETHEUS, bars, colours, lines, now, stacked, ti
 JOB = '{job="$job"}'
 SOURCES = '{job="$job", source=~"$source"}'
 FLAGGED = '{job="$job", source=~"$source", flagged="true"}'
+REAL = '{job="$job", source!="console"}'
 PREDICT = '{job="$job", route="/v1/predict"}'
 FAILED = '{job="$job", status=~"[45].."}'
 
@@ -52,7 +53,7 @@ def _variables(board: dashboard.Dashboard) -> None:
 def _trust(board: dashboard.Dashboard) -> None:
     # The gravest state; else quiet if any source is; else idle or unknown by the log; else down.
     overall = (
-        f"max(oodgate_shift_state{JOB} >= 2) or min(oodgate_shift_state{JOB})"
+        f"max(oodgate_shift_state{JOB} >= 2) or min(oodgate_shift_state{REAL})"
         f" or (2 - max(oodgate_log_up{JOB})) or vector(4)"
     )
     answers = words(

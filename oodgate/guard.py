@@ -10,7 +10,6 @@ import numpy as np
 
 from detectors import Array, Scores
 from oodgate.bundle import Bundle, load_bundle
-from oodgate.bundle.manifest import MODEL
 from oodgate.bundle.probing import check_probes
 from oodgate.errors import Cause, OptionError, RefusalError
 from oodgate.imaging import Limits, Origin, decode, read_file
@@ -39,8 +38,8 @@ class Guard:
         self.reasons = tuple(bundle.calibration.scores[main].witnesses) or (main,)
         self._network = network
         self._detectors = bundle.detectors
-        rank = self.manifest.promise.rank
-        self._thresholds = {n: bundle.calibration.threshold(n, rank) for n in bundle.detectors}
+        self._methods = [fitted.detector for fitted in bundle.detectors.values()]
+        self._thresholds = {name: bundle.threshold(name) for name in bundle.detectors}
         self.threshold = self._thresholds[main]
 
     @classmethod
@@ -56,18 +55,7 @@ class Guard:
         if device not in list(Device):
             raise OptionError(f"device must be one of {', '.join(Device)}, got {device!r}")
         contents, bundle_id = load_bundle(Path(bundle))
-        manifest = contents.manifest
-        network = Network(
-            contents.graphs[MODEL],
-            needs=(
-                need for fitted in contents.detectors.values() for need in fitted.detector.needs
-            ),
-            preprocessing=manifest.preprocessing,
-            task=manifest.task,
-            batching=manifest.graphs[MODEL].batching,
-            device=Device(device),
-            threads=threads,
-        )
+        network = contents.network(Device(device), threads)
         check_probes(network, contents)
         return cls(contents, bundle_id, network, limits)
 
@@ -106,8 +94,8 @@ class Guard:
         return [t if isinstance(t, RefusalError) else next(outcomes) for t, _ in batch]
 
     def _judge(self, tensors: Sequence[Array]) -> list[Verdict | RefusalError]:
-        activations = self._network(np.stack(tensors))
         with np.errstate(all="ignore"):
+            activations = self._network(np.stack(tensors), self._methods)
             scores = {name: fitted.score(activations) for name, fitted in self._detectors.items()}
             probabilities = activations.probabilities
         judged = activations.finite & np.isfinite([s.values for s in scores.values()]).all(axis=0)

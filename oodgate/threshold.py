@@ -1,5 +1,7 @@
 """The threshold, what it promises, and the p-value."""
 
+from typing import Self
+
 import numpy as np
 from pydantic import Field
 
@@ -23,6 +25,8 @@ class Promise(Record):
     rank: int
     """The threshold is the `rank`-th largest reference score."""
     seed: int
+    catch: float | None = None
+    """If set, the threshold flags this share of some OOD images instead, and `keep` is measured."""
 
     def __str__(self) -> str:
         flagged, confidence = f"{100 * (1 - self.keep):.4g}%", f"{100 * self.confidence:.4g}%"
@@ -35,6 +39,11 @@ class Promise(Record):
                 f"With {confidence} confidence, at most {flagged} of normal images are flagged, "
                 f"averaged over new patients like the {self.patients:,} used for calibration."
             ) + (caveat if self.unidentified else "")
+        if self.catch:
+            return (
+                f"Not certified: the threshold was set to catch {100 * self.catch:.4g}% of the OOD "
+                f"images given, and flags about {flagged} of normal images."
+            )
         plain = (
             f"The threshold is a plain quantile of {self.images:,} calibration images: it flags "
             f"about {self.rank / (self.images + 1):.1%} of normal images, and may flag more."
@@ -50,9 +59,13 @@ class Promise(Record):
 class Threshold:
     """A cut through the reference scores: one image of each patient, or all if not certified."""
 
-    def __init__(self, reference: Array, rank: int) -> None:
+    def __init__(self, reference: Array, value: float) -> None:
         self.reference = np.sort(reference)
-        self.value = float(self.reference[-rank])
+        self.value = value
+
+    @classmethod
+    def at_rank(cls, reference: Array, rank: int) -> Self:
+        return cls(reference, float(np.sort(reference)[-rank]))
 
     def flags(self, scores: Array) -> Array:
         """Scores strictly above the threshold, and those that are not numbers."""

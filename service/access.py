@@ -21,10 +21,7 @@ class Access:
     async def require_user(self, request: Request) -> None:
         """For each route."""
         # A page of another site could otherwise post through the browser of someone who has access.
-        if request.method != "GET" and request.headers.get("sec-fetch-site") in (
-            "cross-site",
-            "same-site",
-        ):
+        if request.method != "GET" and _from_another_origin(request):
             raise HTTPException(403, "a web page of another origin may not post here")
         guarded = self._users and request.scope["path"] not in _OPEN
         if guarded and not _presents(request, self._users | self._operators):
@@ -34,6 +31,14 @@ class Access:
     async def require_operator(self, request: Request) -> None:
         if (self._users or self._operators) and not _presents(request, self._operators):
             raise HTTPException(403, "this takes an operator's key, one of OODGATE_OPERATOR_KEYS")
+
+
+def _from_another_origin(request: Request) -> bool:
+    """Over plain HTTP, a browser says so only by `Origin`."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site in ("cross-site", "same-site")
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
 
 
 def _presents(request: Request, allowed: set[bytes]) -> bool:

@@ -20,7 +20,7 @@ from service.log.writing import Entry, forget, record
 from service.metrics import Metrics, Stopwatch
 from service.origins import Sender
 from service.settings import Settings
-from service.shift.status import Alarm, Shift, State
+from service.shift.status import Alarm, Shift
 from service.shift.watch import Watch
 from service.state import open_state
 
@@ -83,9 +83,7 @@ class Gate:
             return served.watch.unknown()
         for status in shift.sources:
             self.metrics.announce(served.guard, status.source)
-        # A log that takes no verdicts can still show an alarm, but cannot show that all is quiet.
-        blind = self._writing.failing and shift.state is not State.ALARM
-        return served.watch.unknown() if blind else shift
+        return shift
 
     async def acknowledge(
         self, source: str, operator: str | None, note: str | None
@@ -142,7 +140,7 @@ class Gate:
                     verdict,
                     served.watch.label(sender.source_of(origin)),
                     sender.case_hash(origin, self._case_key),
-                    self.settings.case_gap if sender.names_case_of(origin) else 0,
+                    self.settings.case_gap if sender.more_may_come(origin) else 0,
                 )
                 for verdict, origin in verdicts
             ]

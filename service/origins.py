@@ -11,6 +11,7 @@ from oodgate import Cause, RefusalError
 from oodgate.imaging import Origin
 
 DEFAULT_SOURCE = "default"
+CONSOLE = "console"  # images that someone tried out, which say nothing of any scanner
 OTHER_SOURCES = "other"  # all those beyond the cap, together
 MAX_SOURCE_LENGTH = 120
 
@@ -21,6 +22,7 @@ class Sender:
 
     source: str = ""
     case: str = ""
+    complete: bool = False
     request: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @classmethod
@@ -32,14 +34,16 @@ class Sender:
         if len(source) > MAX_SOURCE_LENGTH:
             message = f"X-Source is longer than {MAX_SOURCE_LENGTH} characters"
             raise RefusalError(Cause.BAD_REQUEST, message)
-        return cls(printable(source), case.strip())
+        return cls(
+            printable(source), case.strip(), headers.get("x-case-complete", "").lower() == "true"
+        )
 
     def source_of(self, origin: Origin) -> str:
         return self.source or printable(origin.scanner or "")[:MAX_SOURCE_LENGTH] or DEFAULT_SOURCE
 
-    def names_case_of(self, origin: Origin) -> bool:
-        """If so, later requests may bring more of its images."""
-        return bool(self.case or origin.study)
+    def more_may_come(self, origin: Origin) -> bool:
+        """Whether later requests can bring further images of the case."""
+        return bool(self.case or origin.study) and not self.complete
 
     def case_hash(self, origin: Origin, key: bytes) -> str:
         case = (self.case or origin.study or self.request).casefold()

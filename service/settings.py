@@ -41,7 +41,7 @@ class Settings(BaseSettings):
     case_key: SecretStr | None = None
     retention_days: NonNegativeFloat = 365
     cases_between_false_alarms: int = Field(10_000, ge=10)
-    case_gap: NonNegativeFloat = 60
+    case_gap: NonNegativeFloat = 5
     max_sources: PositiveInt = 50
 
     api_keys: SecretStr | None = None

@@ -6,7 +6,6 @@ from hypothesis import settings
 
 from calibration import Options, calibrate
 from cli.main import main
-from detectors import DETECTORS
 from oodgate import Guard
 from oodgate.data import Dataset
 from oodgate.runtime import Classifier
@@ -50,14 +49,14 @@ def calibration_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def bundle(tmp_path_factory, model, train_folder, calibration_folder):
-    """The tiny classifier with each detector. Copy it before changing it."""
+    """The tiny classifier with five detectors. Copy it before changing it."""
     out = tmp_path_factory.mktemp("calibrated") / "bundle"
     calibrate(
         Classifier.load(model),
         train=Dataset.open(train_folder),
         calibration=Dataset.open(calibration_folder),
         out=out,
-        options=Options(classes=CLASSES, also=tuple(DETECTORS)),
+        options=Options(classes=CLASSES, also=("msp", "energy", "mds", "knn")),
     )
     return out
 

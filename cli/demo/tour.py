@@ -11,6 +11,7 @@ from cli.demo.images import write_class_folders, write_examples, write_scans
 from cli.rehearsal import rehearse
 from cli.terminal import say, show_table
 from oodgate import Verdict
+from oodgate.data import Dataset
 from service.launch import free_address
 
 MODEL = Path(__file__).with_name("planes.onnx")
@@ -42,7 +43,7 @@ def tour(folder: Path, port: int) -> None:
 def _show_a_shift(client: httpx.Client, folder: Path) -> None:
     def replay(source: str, count: int, seed: int, blur: float = 0) -> None:
         scans = write_scans(folder / f"scans-{seed}", count, seed, blur)
-        rehearse(client, [[file] for file in sorted(scans.iterdir())], source, rate=40)
+        rehearse(client, [[sample] for sample in Dataset.open(scans).samples], source, rate=40)
 
     say("\nTwo scanners send normal slices.")
     replay("scanner-a", 100, seed=3)

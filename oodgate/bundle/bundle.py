@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from detectors import Array, FittedDetector, Scores
-from oodgate.bundle.manifest import Manifest
+from oodgate.bundle.manifest import GRADIENT, MODEL, Manifest
+from oodgate.runtime import Device, Network
 from oodgate.threshold import Threshold
 
 
@@ -16,9 +17,6 @@ class CalibrationScores:
     patients: Array  # numbered from 0
     reference: Array  # whether the threshold and the p-values count the image
 
-    def threshold(self, detector: str, rank: int) -> Threshold:
-        return Threshold(self.scores[detector].values[self.reference], rank)
-
 
 @dataclass(frozen=True)
 class Bundle:
@@ -27,3 +25,21 @@ class Bundle:
     detectors: dict[str, FittedDetector]
     calibration: CalibrationScores
     probes: dict[str, Array]  # the logits and each detector's scores on the probe images
+    fingerprints: dict[str, Array]  # hashes of the `fitted` and the `calibrated` images
+
+    def threshold(self, detector: str) -> Threshold:
+        reference = self.calibration.scores[detector].values[self.calibration.reference]
+        return Threshold(reference, self.manifest.detectors[detector].threshold)
+
+    def network(self, device: Device = Device.AUTO, threads: int = 0) -> Network:
+        manifest = self.manifest
+        return Network(
+            self.graphs[MODEL],
+            taps=manifest.graphs[MODEL].taps,
+            preprocessing=manifest.preprocessing,
+            task=manifest.task,
+            batching=manifest.graphs[MODEL].batching,
+            gradient=self.graphs.get(GRADIENT),
+            device=device,
+            threads=threads,
+        )

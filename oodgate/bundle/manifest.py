@@ -11,7 +11,7 @@ from oodgate.runtime import Batching, Device, Tap, Task
 from oodgate.threshold import Promise
 
 FORMAT_VERSION = 1
-MODEL = "model"  # the name of the classifier among a bundle's graphs
+MODEL, GRADIENT = "model", "gradient"  # the names of a bundle's graphs
 
 
 class GraphEntry(Record):

@@ -15,7 +15,9 @@ _OF_DEVIATION, _OF_SIZE = 0.01, 0.001
 
 
 def run_probes(network: Network, detectors: Mapping[str, FittedDetector]) -> dict[str, Array]:
-    activations = network(probe_tensors(network.preprocessing))
+    activations = network(
+        probe_tensors(network.preprocessing), [d.detector for d in detectors.values()]
+    )
     with np.errstate(all="ignore"):
         scores = {name: fitted.score(activations).values for name, fitted in detectors.items()}
     return {"logits": activations[LOGITS], **scores}

@@ -13,7 +13,7 @@ import numpy as np
 import safetensors.numpy
 from pydantic import ValidationError
 
-from detectors import DETECTORS, Array, FittedDetector, Scores
+from detectors import Array, Detector, FittedDetector, Scores, UnsupportedError, find_detector
 from oodgate.bundle.bundle import Bundle, CalibrationScores
 from oodgate.bundle.manifest import FORMAT_VERSION, Manifest
 from oodgate.errors import BundleError, explain
@@ -21,6 +21,7 @@ from oodgate.errors import BundleError, explain
 _MANIFEST = "manifest.json"
 _CALIBRATION = "calibration.safetensors"
 _PROBES = "probes.safetensors"
+_FINGERPRINTS = "fingerprints.safetensors"
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> str:
@@ -30,6 +31,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> str:
         files[_state_file(name)] = _pack(fitted.state)
     files[_CALIBRATION] = _pack(_flatten(bundle.calibration))
     files[_PROBES] = _pack(bundle.probes)
+    files[_FINGERPRINTS] = _pack(bundle.fingerprints)
     document = {
         "format_version": FORMAT_VERSION,
         **bundle.manifest.model_dump(mode="json"),
@@ -68,11 +70,10 @@ def load_bundle(folder: Path) -> tuple[Bundle, str]:
 
     try:
         manifest = Manifest.model_validate(document)
-        if unknown := sorted(manifest.detectors.keys() - DETECTORS.keys()):
-            raise BundleError(f"{folder} uses the detectors {unknown}, which this oodgate lacks")
         detectors = {
             name: FittedDetector(
-                DETECTORS[name].model_validate(entry.settings), _unpack(read(_state_file(name)))
+                _method(folder, name).model_validate(entry.settings),
+                _unpack(read(_state_file(name))),
             )
             for name, entry in manifest.detectors.items()
         }
@@ -80,7 +81,8 @@ def load_bundle(folder: Path) -> tuple[Bundle, str]:
         raise BundleError(f"{folder} needs a later oodgate: {explain(error)}") from error
     graphs = {name: read(f"{name}.onnx") for name in manifest.graphs}
     calibration = _unflatten(_unpack(read(_CALIBRATION)), list(detectors))
-    return Bundle(manifest, graphs, detectors, calibration, _unpack(read(_PROBES))), checksum[:8]
+    probes, fingerprints = _unpack(read(_PROBES)), _unpack(read(_FINGERPRINTS))
+    return Bundle(manifest, graphs, detectors, calibration, probes, fingerprints), checksum[:8]
 
 
 def check_destination(folder: Path) -> None:
@@ -100,6 +102,13 @@ def check_destination(folder: Path) -> None:
             )
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
         raise BundleError(f"cannot write the bundle {folder}: {parent} is not a writable folder")
+
+
+def _method(folder: Path, name: str) -> type[Detector]:
+    try:
+        return find_detector(name)
+    except UnsupportedError as error:
+        raise BundleError(f"{folder} uses the detector {name!r}, but {error}") from error
 
 
 def _replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -1,4 +1,4 @@
-"""Data sets: a file, a folder, a folder of class folders, or a CSV list."""
+"""Data sets: a file, a folder, a folder of class folders, a list, or a MedMNIST split."""
 
 from oodgate.data.dataset import Dataset
 from oodgate.data.sample import Sample

@@ -1,16 +1,19 @@
 """The entries that a `DATA` argument stands for. No image is opened here."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from oodgate.data.folder import read_folder
+from oodgate.data.medmnist import read_medmnist
 from oodgate.data.sample import Sample
 from oodgate.data.table import read_table
 from oodgate.errors import DataError
 
 _LIST_SUFFIXES = (".csv", ".tsv", ".txt")
+_MEDMNIST = re.compile(r"(.+\.npz)(?::(\w+))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -19,11 +22,18 @@ class Dataset:
     samples: list[Sample]
 
     @classmethod
-    def open(cls, path: Path, group_pattern: re.Pattern[str] | None = None) -> Self:
-        """`group_pattern` finds the patient in the path of each sample that has no group."""
+    def open(
+        cls, path: Path, group_pattern: re.Pattern[str] | None = None, split: str | None = None
+    ) -> Self:
+        """`group_pattern` finds the patient in the path of each sample that has no group.
+
+        `split` is the one to take from a MedMNIST file, unless the path ends in another.
+        """
         try:
             if path.is_dir():
                 samples = read_folder(path)
+            elif archive := _MEDMNIST.fullmatch(path.name):
+                samples = read_medmnist(path.with_name(archive[1]), archive[2] or split)
             elif path.suffix.lower() in _LIST_SUFFIXES:
                 samples = read_table(path)
             else:
@@ -37,6 +47,16 @@ class Dataset:
             root = path if path.is_dir() else path.parent
             samples = [s if s.group else _grouped(s, root, group_pattern) for s in samples]
         return cls(path, samples)
+
+    def divided(self, labels: Collection[str]) -> tuple[Self, Self]:
+        """The samples of other labels, and those of these."""
+        wanted = {label.casefold() for label in labels}
+        parts: tuple[list[Sample], list[Sample]] = [], []
+        for sample in self.samples:
+            parts[not wanted.isdisjoint((sample.label or "").casefold().split("|"))].append(sample)
+        if not parts[0]:
+            raise DataError(f"{self.path} has no image left once {sorted(labels)} are held out")
+        return replace(self, samples=parts[0]), replace(self, samples=parts[1])
 
     def __len__(self) -> int:
         return len(self.samples)

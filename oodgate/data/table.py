@@ -9,6 +9,7 @@ from pathlib import Path
 
 import charset_normalizer
 
+from oodgate.data.openmibood import is_openmibood, read_openmibood
 from oodgate.data.sample import Sample
 from oodgate.errors import DataError
 
@@ -29,6 +30,8 @@ def read_table(path: Path) -> list[Sample]:
     if text is None:
         raise DataError(f"{path} is not text; save it as CSV in UTF-8")
     try:
+        if is_openmibood(str(text)):
+            return read_openmibood(str(text), path)
         return list(_samples(str(text), path))
     except csv.Error as error:
         raise DataError(f"{path} is not valid CSV: {error}") from error

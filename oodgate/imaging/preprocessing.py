@@ -85,6 +85,15 @@ class Preprocessing(Record):
         tensor: Array = np.ascontiguousarray(((planes - mean) / std)[::step])
         return tensor
 
+    def unit_range(self, tensors: Array) -> tuple[Array, Array]:
+        """The tensors' value for black, and from there to white. Z-scores span their own range."""
+        if self.intensity.rule == "zscore":
+            axes = tuple(range(1, tensors.ndim))
+            return tensors.min(axes, keepdims=True), np.ptp(tensors, axes, keepdims=True)
+        step = -1 if self.channel_order is ChannelOrder.BGR else 1
+        mean, std = (np.array(v[::step], np.float32)[:, None, None] for v in (self.mean, self.std))
+        return -mean / std, 1 / std
+
 
 class PreprocessingOptions(Record):
     """The parts of the recipe that the user chose."""

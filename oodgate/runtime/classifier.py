@@ -43,6 +43,7 @@ class Classifier:
     batching: Batching
     layers: list[Tap]  # each feature map on the trunk; the taps are chosen among them
     taps: dict[str, Tap]
+    gradient: bytes | None  # the graph that `oodgate export --gradient` wrote beside the model
     gives_probabilities: bool  # through operators other than a Softmax that could be cut off
     normalises_itself: bool  # it does arithmetic on a float image before its first layer
 
@@ -101,6 +102,7 @@ class Classifier:
             seen.batching,
             maps,
             found,
+            beside.read_bytes() if (beside := gradient_path(path)).is_file() else None,
             sums_to_one,
             scales,
         )
@@ -115,6 +117,10 @@ class Classifier:
         return with_pooling(
             self.model, self.signature, self.taps, needs, take_log=self.gives_probabilities
         )
+
+
+def gradient_path(model: Path) -> Path:
+    return model.with_suffix(".gradient.onnx")
 
 
 def _read(path: Path) -> onnx.ModelProto:

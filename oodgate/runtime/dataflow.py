@@ -46,7 +46,7 @@ class Tensor:
 def trace(graph: onnx.GraphProto, image: str, channels_last: bool) -> dict[str, Tensor]:
     tensors = {image: Tensor(image, channels_last=channels_last)}
     for node in _in_order(graph):
-        sources = [tensors[name] for name in _inputs(node) if name in tensors]
+        sources = [tensors[name] for name in inputs_of(node) if name in tensors]
         if not sources or node.op_type in _SHAPE_ONLY:
             continue
         source = max(sources, key=lambda tensor: tensor.depth)
@@ -67,18 +67,18 @@ def _in_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """Converters to float16 leave nodes out of order, and ONNX Runtime accepts that."""
     producer = {name: i for i, node in enumerate(graph.node) for name in node.output if name}
     after = {
-        i: [producer[name] for name in _inputs(node) if name in producer]
+        i: [producer[name] for name in inputs_of(node) if name in producer]
         for i, node in enumerate(graph.node)
     }
     return [graph.node[i] for i in TopologicalSorter(after).static_order()]
 
 
-def _inputs(node: onnx.NodeProto) -> Iterator[str]:
+def inputs_of(node: onnx.NodeProto) -> Iterator[str]:
     """A node's inputs, with those that its branches take from the outer graph."""
     yield from node.input
     for attribute in node.attribute:
         for inner in attribute.g.node:
-            yield from _inputs(inner)
+            yield from inputs_of(inner)
 
 
 def _common_dominator(tensors: list[Tensor]) -> Tensor:

@@ -1,20 +1,22 @@
 """A tapped graph, ready to run: tensors in, activations out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 from pydantic import PositiveInt
 
-from detectors import LOGITS, Activations, Array, Need
+from detectors import LOGITS, Activations, Array, Detector, Head, Need
 from oodgate.imaging import Preprocessing
 from oodgate.imaging.probes import probe_tensors
 from oodgate.record import Record
 from oodgate.runtime.card import Task
+from oodgate.runtime.inside import Graphs, Inside
+from oodgate.runtime.pooling import output_name
 from oodgate.runtime.session import Device, Session
+from oodgate.runtime.taps import Tap
 
-INPUT = "oodgate.input"
 BATCH_SIZE = 16
 
 Item = TypeVar("Item")
@@ -24,10 +26,6 @@ def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
     remaining = iter(items)
     while batch := list(islice(remaining, BATCH_SIZE)):
         yield batch
-
-
-def output_name(need: Need) -> str:
-    return f"oodgate.{need}"
 
 
 class Batching(Record):
@@ -42,36 +40,52 @@ class Network:
         self,
         graph: bytes,
         *,
-        needs: Iterable[Need],
+        taps: Mapping[str, Tap],
         preprocessing: Preprocessing,
         task: Task,
         batching: Batching,
+        gradient: bytes | None = None,
         device: Device = Device.AUTO,
         threads: int = 0,
     ) -> None:
+        def open_session(graph: bytes, sample: Mapping[str, Array]) -> Session:
+            return Session(graph, sample, device, threads)
+
         self.preprocessing = preprocessing
-        self._needs = {LOGITS, *needs}
         self._multilabel = task is Task.MULTILABEL
         self._batching = batching
-        sample = self._feed(probe_tensors(preprocessing)[:1])
-        self.session = Session(graph, sample, device, threads)
+        self._step = 1 if batching.alone else batching.fixed or BATCH_SIZE
+        sample = self._filled(probe_tensors(preprocessing)[:1])
+        self._graphs = Graphs(graph, gradient, taps, open_session, sample)
+        self.session = self._graphs.main
 
-    def __call__(self, tensors: Array) -> Activations:
-        """Run (images, channels, height, width), in batches that the graph takes."""
-        step = 1 if self._batching.alone else self._batching.fixed or BATCH_SIZE
-        starts = range(0, len(tensors), step)
-        return Activations.join([self._run(tensors[start : start + step]) for start in starts])
+    def __call__(self, tensors: Array, detectors: Collection[Detector]) -> Activations:
+        """What these detectors need of (images, channels, height, width), from one shared pass."""
+        parts = (
+            tensors[start : start + self._step] for start in range(0, len(tensors), self._step)
+        )
+        return Activations.join([self._run(part, detectors) for part in parts])
 
-    def _run(self, tensors: Array) -> Activations:
-        outputs = self.session.run(self._feed(tensors))
-        arrays = {need: outputs[output_name(need)][: len(tensors)] for need in self._needs}
-        if arrays[LOGITS].shape[1] == 1 and not self._multilabel:
-            # Two classes with logits -z/2 and z/2 have the probabilities of z's sigmoid.
-            arrays[LOGITS] = arrays[LOGITS] * np.array([-0.5, 0.5], dtype=np.float32)
-        return Activations(arrays, self._multilabel)
+    @property
+    def has_run_gradient(self) -> bool:
+        return "gradient" in self._graphs.others
 
-    def _feed(self, tensors: Array) -> dict[str, Array]:
+    def head(self) -> Head | None:
+        """None unless the logits are a linear map of the features."""
+        return self._inside(probe_tensors(self.preprocessing)[: self._step]).head()
+
+    def _run(self, tensors: Array, detectors: Collection[Detector]) -> Activations:
+        inside = self._inside(tensors)
+        pooled = {need for d in detectors for need in d.needs if need.pooling != "map"} - {LOGITS}
+        arrays: dict[Need | str, Array] = {n: inside.outputs[output_name(n)] for n in pooled}
+        arrays[LOGITS] = inside.logits
+        arrays |= {d.key: found for d in detectors if (found := d.measure(inside)) is not None}
+        return Activations(arrays, self._multilabel).take(slice(len(tensors)))
+
+    def _inside(self, tensors: Array) -> Inside:
+        return Inside(self._graphs, self.preprocessing, self._multilabel, self._filled(tensors))
+
+    def _filled(self, tensors: Array) -> Array:
         """A fixed batch is filled up with repeats."""
-        if self._batching.fixed is not None:
-            tensors = np.resize(tensors, (self._batching.fixed, *tensors.shape[1:]))
-        return {INPUT: tensors}
+        fixed = self._batching.fixed
+        return tensors if fixed is None else np.resize(tensors, (fixed, *tensors.shape[1:]))

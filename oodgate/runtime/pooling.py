@@ -7,11 +7,16 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from detectors import LOGITS, Array, Need
+from detectors import FEATURES, LOGITS, Array, Need
 from oodgate.errors import ModelError
-from oodgate.runtime.network import INPUT, output_name
 from oodgate.runtime.signature import Signature
 from oodgate.runtime.taps import Tap
+
+INPUT = "oodgate.input"
+
+
+def output_name(need: Need) -> str:
+    return f"oodgate.{need}"
 
 
 def with_pooling(
@@ -28,8 +33,14 @@ def with_pooling(
     graph = _Editor(result)
     graph.adapt_input(signature)
     del result.graph.output[:]
-    for need in sorted({LOGITS, *needs}):
+    for need in sorted({LOGITS, Need(FEATURES.tap, "map"), *needs}):  # the head is found by that
         tap = taps[need.tap]
+        if need.pooling == "map":
+            whole = graph.add("Cast", tap.tensor, name=output_name(need), to=TensorProto.FLOAT)
+            result.graph.output.append(
+                helper.make_tensor_value_info(whole, TensorProto.FLOAT, None)
+            )
+            continue
         pooled = graph.pool(tap, need.pooling)
         if take_log and need == LOGITS:
             floor = graph.constant(np.array(np.finfo(np.float32).tiny))

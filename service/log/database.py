@@ -13,6 +13,7 @@ from sqlalchemy import (
     create_engine,
     event,
     insert,
+    inspect,
     make_url,
     select,
     update,
@@ -46,6 +47,7 @@ class Database:
         self._is_sqlite = url.get_backend_name() == "sqlite"
         self._engine = create_engine(url, pool_pre_ping=not self._is_sqlite, hide_parameters=True)
         self._set_up = False
+        self.may_create = True
         if self._is_sqlite:
             # A commit then survives the process, though not a power cut, and waits for no disk.
             event.listen(
@@ -102,6 +104,8 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SETUP_LOCK})")
+            if not (self.may_create or inspect(connection).has_table(head.name)):
+                raise LogError(f"{self.name} holds no log of oodgate's")
             head.create(connection, checkfirst=True)
             version = connection.scalar(select(head.c.version))
             if version is None:

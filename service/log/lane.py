@@ -13,7 +13,7 @@ from oodgate.errors import LogError
 
 Result = TypeVar("Result")
 
-PAUSE_SECONDS = 10  # after a call has timed out, others fail at once for this long
+PAUSE_SECONDS = 10  # once a call is overdue, others fail at once: this long, or until it succeeds
 logger = logging.getLogger("bentoml.oodgate")
 
 
@@ -21,7 +21,7 @@ class Lane:
     """One thread and one deadline."""
 
     def __init__(self, purpose: str, deadline: float) -> None:
-        self._failed_at: float | None = None  # of the latest call
+        self._failing = False
         self._purpose = purpose
         self._deadline = deadline
         self._paused_until = 0.0
@@ -29,21 +29,17 @@ class Lane:
         # Not an executor, which would keep the process from exiting while a call hangs.
         threading.Thread(target=self._work, daemon=True).start()
 
-    @property
-    def failing(self) -> bool:
-        return self._failed_at is not None and time.monotonic() < self._failed_at + PAUSE_SECONDS
-
     async def run(self, job: Callable[[], Result]) -> Result:
         try:
             result = await self._within_deadline(job)
         except LogError as error:
-            if self._failed_at is None:
+            if not self._failing:
                 logger.error("Cannot %s: %s", self._purpose, error)
-            self._failed_at = time.monotonic()
+            self._failing = True
             raise
-        if self._failed_at is not None:
+        if self._failing:
             logger.info("Can %s again", self._purpose)
-        self._failed_at = None
+        self._failing = False
         return result
 
     async def _within_deadline(self, job: Callable[[], Result]) -> Result:
@@ -61,6 +57,8 @@ class Lane:
             job, future = self._jobs.get()
             if future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(job())
+                    result = job()
+                    self._paused_until = 0
+                    future.set_result(result)
                 except Exception as error:  # noqa: BLE001 (it is raised again in the caller)
                     future.set_exception(error)

@@ -14,7 +14,7 @@ head = Table(
 )
 
 decisions = Table(
-    "decisions",
+    "oodgate_decisions",
     metadata,
     Column("time", Double, nullable=False, index=True),
     Column("id", Text, primary_key=True),
@@ -33,7 +33,7 @@ decisions = Table(
 )
 
 cases = Table(
-    "cases",
+    "oodgate_cases",
     metadata,
     Column("bundle", Text, primary_key=True),
     Column("source", Text, primary_key=True),
@@ -42,11 +42,11 @@ cases = Table(
     Column("closes", Double, nullable=False),  # unless another image comes first
     Column("drawn", Text, nullable=False),  # the id of the decision that stands for the case
     Column("counted", Boolean, nullable=False, default=False),  # by the source's charts
-    Index("cases_pending", "bundle", "counted", "began"),
+    Index("oodgate_cases_pending", "bundle", "counted", "began"),
 )
 
 sources = Table(
-    "sources",
+    "oodgate_sources",
     metadata,
     Column("bundle", Text, primary_key=True),
     Column("source", Text, primary_key=True),
@@ -56,7 +56,7 @@ sources = Table(
 )
 
 alarms = Table(
-    "alarms",
+    "oodgate_alarms",
     metadata,
     Column("raised", Double, nullable=False),
     Column("bundle", Text, nullable=False),
@@ -67,5 +67,5 @@ alarms = Table(
     Column("acknowledged", Double),
     Column("operator", Text),
     Column("note", Text),
-    Index("alarms_of_source", "bundle", "source"),
+    Index("oodgate_alarms_of_source", "bundle", "source"),
 )

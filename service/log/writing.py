@@ -4,7 +4,18 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Table, case, delete, insert, select, tuple_
+from sqlalchemy import (
+    Boolean,
+    ColumnElement,
+    Connection,
+    Double,
+    Table,
+    case,
+    delete,
+    insert,
+    select,
+    tuple_,
+)
 
 from oodgate import Verdict
 from service.log.database import Database
@@ -36,6 +47,13 @@ def record(database: Database, entries: Sequence[Entry]) -> None:
     with database.transaction() as connection:
         connection.execute(insert(decisions), [_decision(entry, now) for entry in entries])
         connection.execute(add_image, [_case(entry, now) for entry in ordered])
+
+
+def check_writable(connection: Connection) -> None:
+    """Fails where `record` would, and leaves nothing behind."""
+    row = {c.name: 0 if isinstance(c.type, Double | Boolean) else "" for c in decisions.c}
+    connection.execute(insert(decisions), row)
+    connection.execute(delete(decisions).where(decisions.c.id == ""))
 
 
 def forget(database: Database, retention_days: float) -> None:

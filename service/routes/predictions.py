@@ -15,6 +15,7 @@ _BINARY = {"type": "string", "format": "binary"}
 _HEADERS = {
     "X-Source": "The site or scanner. Default: the DICOM manufacturer, model and station.",
     "X-Case": "The patient or study; only a keyed hash is kept. Default: the DICOM study.",
+    "X-Case-Complete": "`true` on a case's last request, so that it is counted at once.",
 }
 
 

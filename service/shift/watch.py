@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from copy import deepcopy
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -11,7 +10,8 @@ from sqlalchemy import ColumnElement, Connection, Row, Table, insert, select, up
 from oodgate import Guard
 from service.log import Database
 from service.log.schema import alarms, cases, decisions, sources
-from service.origins import DEFAULT_SOURCE, OTHER_SOURCES
+from service.log.writing import check_writable
+from service.origins import CONSOLE, DEFAULT_SOURCE, OTHER_SOURCES
 from service.settings import Settings
 from service.shift.cusum import Case, Cusum, Run
 from service.shift.status import Alarm, Shift, SourceStatus, State
@@ -49,6 +49,7 @@ class Watch:
     def look(self) -> Shift:
         """Bring the charts up to date, raise the alarms that are due, and report."""
         with self._database.exclusive() as connection:
+            check_writable(connection)  # or the charts could be quiet for want of verdicts
             pending = self._pending(connection)
             for name in pending.keys() - self._sources(connection).keys():
                 self._add_source(connection, name)
@@ -60,7 +61,7 @@ class Watch:
             latest = over.order_by(alarms.c.acknowledged.desc()).limit(_ALARMS_SHOWN)
             acknowledged = [_alarm(row) for row in connection.execute(latest)]
         self._known |= {status.source for status in statuses}
-        states = {status.state for status in statuses} | {State.IDLE}
+        states = {s.state for s in statuses if s.source != CONSOLE or s.alarm} | {State.IDLE}
         return self._shift(next(s for s in State if s in states), statuses, acknowledged)
 
     def unknown(self) -> Shift:
@@ -83,27 +84,18 @@ class Watch:
     def _advance(
         self, connection: Connection, source: Row[Any], pending: list[Row[Any]]
     ) -> SourceStatus:
-        """Closed cases are folded for good. Open ones may yet draw another image.
-
-        Those are folded into a copy, so that an alarm need not wait for them to close. The latest
-        is left out: only its first slices may be in, and those are no fair draw.
-        """
+        """Only closed cases count: an open one's first slices are no fair draw."""
         now = time.time()
-        counted = [case for case in pending if case.closes <= now]
-        still_open = sorted((c for c in pending if c.closes > now), key=lambda c: c.closes)[:-1]
+        closed = [case for case in pending if case.closes <= now]
         runs = _RUNS.validate_python(source.runs)
-        crossing = self._cusum.fold(runs, map(_case, counted))
-        preview = deepcopy(runs)
-        early = self._cusum.fold(preview, map(_case, still_open))
-
+        crossing = self._cusum.fold(runs, map(_case, closed))
+        if closed:
+            self._store(connection, source.source, runs, closed)
         active = select(alarms).where(*self._of(alarms, source.source), ~_ACKNOWLEDGED)
         alarm = connection.execute(active).first()
-        if alarm is None and (crossing := crossing or early):
-            runs, counted = preview, counted + still_open
+        if crossing and alarm is None:
             values = {"bundle": self._bundle, "source": source.source, **crossing._asdict()}
             alarm = connection.execute(insert(alarms).values(values).returning(alarms)).one()
-        if counted:
-            self._store(connection, source.source, runs, counted)
 
         last_case = max([source.last_case, *(case.began for case in pending)])
         lately = now - last_case < IDLE_SECONDS
@@ -112,7 +104,7 @@ class Watch:
             state=State.ALARM if alarm else State.QUIET if lately else State.IDLE,
             cases=source.cases + len(pending),
             last_case=last_case or None,
-            statistics=self._cusum.statistics(preview),
+            statistics=self._cusum.statistics(runs),
             alarm=_alarm(alarm) if alarm else None,
         )
 

@@ -19,7 +19,7 @@ def true_flag_rates(patients, slices, *, confidence=0.95, grouped=True):
     for seed in range(DRAWS):
         scores = rng.normal(0, 0.8**0.5, patients)[owner] + rng.normal(0, 0.2**0.5, len(owner))
         promise, reference = certify(ids, 0.95, confidence, seed)
-        rates.append(norm.sf(Threshold(scores[reference], promise.rank).value))
+        rates.append(norm.sf(Threshold.at_rank(scores[reference], promise.rank).value))
     return np.array(rates)
 
 

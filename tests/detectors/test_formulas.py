@@ -8,8 +8,12 @@ from sklearn.covariance import EmpiricalCovariance, LedoitWolf
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
-from detectors import FEATURES, KNN, LOGITS, MDS, MSP, Activations, Energy, neighbours
+from detectors import FEATURES, LOGITS, Activations, neighbours
+from detectors.energy import Energy
 from detectors.gaussians import Gaussians
+from detectors.knn import KNN
+from detectors.mds import MDS
+from detectors.msp import MSP
 from detectors.surprise import Surprise
 from tests.support.activations import draw, training_set
 

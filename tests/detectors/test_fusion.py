@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
-from detectors import FEATURES, Activations, Fusion, Need, TrainingSet
+from detectors import FEATURES, Activations, Need, TrainingSet
+from detectors.fusion import Fusion
 from tests.support.activations import draw, training_set
 
 

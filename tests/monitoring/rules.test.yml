@@ -114,6 +114,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'oodgate_predictions_total{job="oodgate", source="ct", flagged="false"}', values: 0+1x10 10x1600}
+      - {series: 'oodgate_predictions_total{job="oodgate", source="console"}', values: 0+1x1610}
+      - {series: 'oodgate_predictions_total{job="oodgate-new", source="default"}', values: _x1300 0x300}
     alert_rule_test:
       - {eval_time: 23h, alertname: OodgateSilent, exp_alerts: []}
       - eval_time: 26h

@@ -67,11 +67,11 @@ def test_only_an_operator_acknowledges(client):
     assert [reply.status_code for reply in replies] == [403, 200]
 
 
-def test_a_page_of_another_site_cannot_post(service):
-    assert (
-        service.client.post("/v1/predict", headers={"Sec-Fetch-Site": "cross-site"}).status_code
-        == 403
-    )
+@pytest.mark.parametrize(
+    "sign", [{"Sec-Fetch-Site": "cross-site"}, {"Origin": "http://other.test"}]
+)
+def test_a_page_of_another_site_cannot_post(service, sign):
+    assert service.client.post("/v1/predict", headers=sign).status_code == 403
 
 
 @pytest.mark.parametrize(

@@ -100,12 +100,31 @@ def test_predictions_go_on_while_postgresql_hangs(bundle, postgres, shared_log):
         assert_recovers(server)
 
 
+def test_recording_resumes_as_soon_as_a_stall_is_over(bundle, run, tmp_path):
+    with serving(bundle, f"--state={tmp_path}") as server:
+        log = sqlite3.connect(tmp_path / "decisions.sqlite", isolation_level=None)
+        log.execute("BEGIN IMMEDIATE")
+        (stalled,) = server.send(normal_files(1))
+        log.execute("COMMIT")
+        wait_for(lambda: stalled["id"] in logged_ids(run, tmp_path, tmp_path))
+        assert {r["id"] for r in server.send(normal_files(5))} <= logged_ids(
+            run, tmp_path, tmp_path
+        )
+
+
+def test_an_export_creates_nothing_in_a_database_that_has_no_log(postgres, run, tmp_path):
+    assert "holds no log" in run(
+        "log", postgres.new_database(), "--out", tmp_path / "a.csv", code=1
+    )
+
+
 def test_a_log_that_can_be_read_but_takes_no_verdict_is_not_quiet(bundle, tmp_path):
     with serving(bundle, f"--state={tmp_path}") as server:
         server.send(normal_files(1), "ct")
         log = sqlite3.connect(tmp_path / "decisions.sqlite", isolation_level=None)
         log.execute(
-            "CREATE TRIGGER t BEFORE INSERT ON decisions BEGIN SELECT RAISE(FAIL, 'full'); END"
+            "CREATE TRIGGER t BEFORE INSERT ON oodgate_decisions "
+            "BEGIN SELECT RAISE(FAIL, 'full'); END"
         )
         assert_predicts_blind(server)
         log.execute("DROP TRIGGER t")

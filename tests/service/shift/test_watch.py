@@ -93,17 +93,17 @@ def test_any_slice_may_be_drawn_and_not_just_the_first(database, bad):
         assert {ids.index(d) for ids, d in zip(positions, drawn, strict=True)} == {0, 1, 2}
 
 
-def test_open_cases_alarm_at_once_but_for_the_latest_which_waits_to_close(watch, send, bad, clock):
-    count = 0
-    while watch.look().state != "alarm":
-        send(bad, 1, case=f"study {(count := count + 1)}")
-    assert watch.look().sources[0].alarm.cases == count - 1
-
-    for case in range(count - 1):
-        send(bad, 1, source="then silent", case=f"study {case}")
-    assert states(watch)["then silent"] == "quiet"
+def test_studies_sent_side_by_side_count_only_once_they_close(watch, send, bad, clock):
+    for case in range(8):
+        send(bad, 1, case=f"study {case}")
+    assert watch.look().state == "quiet"
     clock(61)
-    assert states(watch)["then silent"] == "alarm"
+    assert watch.look().state == "alarm"
+
+
+def test_an_image_tried_in_the_console_does_not_make_the_service_quiet(watch, send, good):
+    send(good, 1, source="console")
+    assert watch.look().state == "idle"
 
 
 def test_no_traffic_is_idle_and_does_not_end_an_alarm(watch, send, good, bad, clock, database):

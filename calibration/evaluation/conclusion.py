@@ -1,0 +1,67 @@
+"""An evaluation in a few plain sentences, for the top of the report and for the terminal."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from calibration.evaluation.corruptions import CORRUPTIONS
+from calibration.evaluation.procedure import Evaluation
+from calibration.evaluation.results import Results
+
+_MUCH = 0.05
+
+
+def conclusion(evaluation: Evaluation) -> list[str]:
+    return [*_on_normal(evaluation), *_on_ood(evaluation.results), *_on_stress(evaluation.results)]
+
+
+def _on_normal(evaluation: Evaluation) -> Iterator[str]:
+    results, promise = evaluation.results, evaluation.bundle.manifest.promise
+    flagged = np.concatenate([scored.flagged for scored in evaluation.normal])
+    aim = "promises at most" if promise.certified else "is not certified, and aims at"
+    yield (
+        f"The guard flags {flagged.mean():.1%} of {len(flagged):,} normal images. "
+        f"Its threshold {aim} {1 - promise.keep:.1%}."
+    )
+    first = results.sets[evaluation.normal[0].name]
+    if first.all and first.accepted:
+        yield (
+            f"The classifier is right on {first.all.accuracy:.1%} of the in-distribution images, "
+            f"and on {first.accepted.accuracy:.1%} of those that the guard accepts."
+        )
+
+
+def _on_ood(results: Results) -> Iterator[str]:
+    own = results.detectors[results.detector]
+    if not own:
+        yield "No OOD data was given, so how much real OOD data the guard catches is not known."
+        return
+    worst = max(own, key=lambda name: own[name].miss_rate)
+    low, high = own[worst].intervals["miss_rate"]
+    caught = 1 - np.mean([found.miss_rate for found in own.values()])
+    yield (
+        f"It catches {caught:.1%} of OOD images, on the mean of {len(own)} set(s). It misses most "
+        f"of all on {worst}: {own[worst].miss_rate:.1%} (95% interval {low:.1%} to {high:.1%})."
+    )
+    if len(results.detectors) > 1:
+        fpr95 = {n: np.mean([d.fpr95 for d in r.values()]) for n, r in results.detectors.items()}
+        rival = min(fpr95.keys() - {results.detector}, key=lambda name: (fpr95[name], name))
+        yield (
+            f"{results.detector} decides, with a mean FPR95 of {fpr95[results.detector]:.1%}. "
+            f"The best other detector is {rival}, with {fpr95[rival]:.1%}."
+        )
+
+
+def _on_stress(results: Results) -> Iterator[str]:
+    if not results.stress:
+        return
+    levels = [(kind, level) for kind, graded in results.stress.items() for level in graded]
+    kind, worst = max(levels, key=lambda pair: pair[1].silent_changes)
+    if worst.silent_changes < _MUCH:
+        yield f"No corruption changes as many as {_MUCH:.0%} of the predictions without a flag."
+    else:
+        yield (
+            f"The weakest point under stress is {kind} ({CORRUPTIONS[kind].unit}: "
+            f"{worst.strength:g}), which changes {worst.silent_changes:.0%} of the predictions "
+            "without a flag."
+        )

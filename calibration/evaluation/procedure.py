@@ -1,0 +1,139 @@
+"""Evaluation from end to end: score each set, measure, and look for signs of a mistake."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from calibration.evaluation.classification import classify
+from calibration.evaluation.detection import FEWEST_PATIENTS, mean_rates, measure
+from calibration.evaluation.results import Detection, Results, Role, SetResult
+from calibration.evaluation.scored import ScoredSet
+from calibration.evaluation.stress import stress
+from calibration.extraction import Extraction, Track, extract
+from calibration.labels import Classes
+from calibration.options import Options
+from calibration.patients import Patients
+from oodgate.bundle import Bundle, load_bundle
+from oodgate.bundle.probing import check_probes
+from oodgate.data import Dataset
+from oodgate.errors import OptionError
+from oodgate.imaging import Limits
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    results: Results
+    bundle: Bundle
+    normal: list[ScoredSet]
+    ood: list[ScoredSet]
+    limits: Limits
+
+
+def evaluate(
+    folder: Path,
+    sets: Sequence[tuple[Role, Dataset]],
+    *,
+    full_spectrum: bool = False,
+    with_stress: bool | None = None,
+    options: Options = Options(),
+    track: Track = lambda items, _: items,
+) -> Evaluation:
+    """`sets` starts with the normal images. The stress test runs unasked if no set is OOD.
+
+    With `full_spectrum`, shifted sets count as normal. Of `options`, the device and limits apply.
+    """
+    bundle, bundle_id = load_bundle(folder)
+    network, manifest = bundle.network(options.device), bundle.manifest
+    check_probes(network, bundle)
+    classes = Classes(manifest.classes, manifest.task)
+    detectors = [fitted.detector for fitted in bundle.detectors.values()]
+    scored = []
+    for name, (role, dataset) in zip(_names([d for _, d in sets]), sets, strict=True):
+        dataset = classes.checked(dataset) if role is Role.ID else dataset
+        limits, unreadable = options.limits, options.max_unreadable
+        found = extract(dataset, network, detectors, limits, unreadable, track, name)
+        scored.append(_score(bundle, classes, role, found))
+
+    normal_roles = (Role.ID, Role.SHIFT) if full_spectrum else (Role.ID,)
+    normal, ood = (
+        [s for s in scored if (s.role in normal_roles) == side] for side in (True, False)
+    )
+    thresholds = {name: bundle.threshold(name) for name in bundle.detectors}
+    by_set = {s.name: measure(normal, s, thresholds) for s in ood}
+    by_detector = {n: {s.name: by_set[s.name][n] for s in ood} for n in thresholds}
+    by_role = {role: [s.name for s in ood if s.role is role] for role in Role}
+    stressed = not ood if with_stress is None else with_stress
+    results = Results(
+        bundle=bundle_id,
+        detector=manifest.detector,
+        full_spectrum=full_spectrum,
+        detectors=by_detector,
+        means={
+            name: {r: mean_rates([own[n] for n in names]) for r, names in by_role.items() if names}
+            for name, own in by_detector.items()
+        },
+        sets={s.name: _summary(s) for s in scored},
+        stress=stress(bundle, network, scored[0], options.limits, track) if stressed else {},
+        warnings=[*_on_data(bundle, scored), *_on_detectors(by_detector)],
+    )
+    return Evaluation(results, bundle, normal, ood, options.limits)
+
+
+def _names(datasets: Sequence[Dataset]) -> list[str]:
+    """Sets of one name are told apart by their folders."""
+    plain = [dataset.name for dataset in datasets]
+    names = [
+        name if plain.count(name) == 1 else f"{dataset.path.resolve().parent.name}/{name}"
+        for name, dataset in zip(plain, datasets, strict=True)
+    ]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise OptionError(f"two sets have the name {twice[0]!r}; give each once, or rename one")
+    return names
+
+
+def _score(bundle: Bundle, classes: Classes, role: Role, found: Extraction) -> ScoredSet:
+    scores = {name: d.score(found.activations).values for name, d in bundle.detectors.items()}
+    main, samples = bundle.manifest.detector, [row.sample for row in found.rows]
+    truth = classes.truth(samples)
+    has_label = np.array([sample.label is not None for sample in samples])
+    labelled = has_label if found.activations.multilabel and truth.any() else truth.max(axis=1)
+    flagged, patients = (
+        bundle.threshold(main).flags(scores[main]),
+        Patients.of(found.rows, []).train,
+    )
+    return ScoredSet(found.title, role, found, scores, flagged, patients, truth, labelled)
+
+
+def _summary(scored: ScoredSet) -> SetResult:
+    return SetResult(
+        role=scored.role,
+        images=len(scored.flagged),
+        patients=scored.patients.max() + 1,
+        skipped=len(scored.found.skipped),
+        flagged=scored.flagged.mean(),
+        all=classify(scored, np.ones_like(scored.flagged)),
+        accepted=classify(scored, ~scored.flagged),
+    )
+
+
+def _on_data(bundle: Bundle, sets: Sequence[ScoredSet]) -> Iterator[str]:
+    for scored in sets:
+        name, prints = scored.name, scored.found.fingerprints
+        for use, words in (("fitted", "fitting"), ("calibrated", "calibration")):
+            if count := np.isin(prints, bundle.fingerprints[use]).sum():
+                yield (
+                    f"{count:,} of the {len(prints):,} images of {name} were in the bundle's "
+                    f"{words} data, so the figures on it are optimistic."
+                )
+        if skipped := len(scored.found.skipped):
+            yield f"{skipped:,} files of {name} could not be judged, and are left out."
+        if (patients := scored.patients.max() + 1) < min(FEWEST_PATIENTS, len(prints)):
+            yield f"{name} has {patients} patient(s), so its intervals are by image: too narrow."
+
+
+def _on_detectors(results: Mapping[str, Mapping[str, Detection]]) -> Iterator[str]:
+    for name, by_set in results.items():
+        if inverted := [data for data, found in by_set.items() if found.auroc < 0.5]:
+            yield f"{name} is worse than chance on {', '.join(inverted)}."

@@ -1,0 +1,34 @@
+"""A test set, once each detector has scored it."""
+
+from dataclasses import dataclass
+
+from calibration.evaluation.results import Role
+from calibration.extraction import Extraction
+from detectors import Array
+
+
+@dataclass(frozen=True)
+class ScoredSet:
+    name: str
+    role: Role
+    found: Extraction
+    scores: dict[str, Array]  # (images,) by detector
+    flagged: Array  # (images,) by the detector that decides
+    patients: Array  # (images,) numbered from 0
+    truth: Array  # (images, classes): what each label says
+    labelled: Array  # (images,): whether the label is one that the model can be judged on
+
+    @property
+    def answers(self) -> Array:
+        """(images, classes): what the model says."""
+        found = self.found.activations
+        probabilities = found.probabilities
+        if found.multilabel:
+            return probabilities >= 0.5
+        chosen: Array = found.predicted[:, None] == range(probabilities.shape[1])
+        return chosen
+
+    @property
+    def correct(self) -> Array:
+        right: Array = (self.answers == self.truth).all(axis=1)
+        return right

@@ -1,0 +1,63 @@
+"""OpenMIBOOD's benchmarks (Gutbrod et al., arXiv:2503.16247): their lists and preprocessing."""
+
+from enum import StrEnum
+from pathlib import Path
+
+from calibration.evaluation.results import Role
+from oodgate.data import Dataset
+from oodgate.data.openmibood import LISTS_FOLDER
+from oodgate.errors import DataError
+from oodgate.imaging import PreprocessingOptions
+
+
+class Benchmark(StrEnum):
+    MIDOG = "midog"
+    PHAKIR = "phakir"
+    OASIS3 = "oasis3"
+
+
+# The role comes from the list: OOD images may carry ordinary labels.
+_TEST_LISTS = {
+    Benchmark.MIDOG: ("1b 1c", "2 3 4 5 6a 6b 7", "ccagt fnac2019"),
+    Benchmark.PHAKIR: (
+        "medium_smoke_csid heavy_smoke_csid",
+        "cholec_near endovis2015_near endovis2018_near",
+        "kvasir_far cataracts_far",
+    ),
+    Benchmark.OASIS3: (
+        "scanner_csid t2w_csid",
+        "atlas_near brats_near ct_near",
+        "heart_far chaos_inPhase_far",
+    ),
+}
+PREPROCESSING = {
+    Benchmark.MIDOG: PreprocessingOptions(
+        size=(50, 50), resize="crop", mean=(0.712, 0.496, 0.756), std=(0.167, 0.167, 0.110)
+    ),
+    Benchmark.PHAKIR: PreprocessingOptions(
+        size=(360, 640), resize="stretch", mean=(0.517, 0.361, 0.336), std=(0.166, 0.143, 0.137)
+    ),
+    Benchmark.OASIS3: PreprocessingOptions(intensity="zscore"),
+}
+
+
+def open_list(data: Path, benchmark: Benchmark, split: str, suffix: str = "") -> Dataset:
+    name = "_".join(filter(None, (split, benchmark, suffix)))
+    return Dataset.open(data / LISTS_FOLDER / benchmark / f"{name}.txt")
+
+
+def open_tests(data: Path, benchmark: Benchmark) -> tuple[list[tuple[Role, Dataset]], list[str]]:
+    """The test sets, and the names of those whose images are absent: some need a permission."""
+    sets, absent = [(Role.ID, open_list(data, benchmark, "test"))], []
+    for role, suffixes in zip(
+        (Role.SHIFT, Role.NEAR, Role.FAR), _TEST_LISTS[benchmark], strict=True
+    ):
+        for suffix in suffixes.split():
+            dataset = open_list(data, benchmark, "test", suffix)
+            if any(sample.path.exists() for sample in dataset.samples):
+                sets.append((role, dataset))
+            else:
+                absent.append(dataset.name)
+    if len(sets) == 1:
+        raise DataError(f"{data} holds the lists of {benchmark}, but none of its OOD images")
+    return sets, absent

@@ -1,0 +1,69 @@
+"""`oodgate evaluate`"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cli import options
+from cli.terminal import track
+from oodgate import OptionError
+from oodgate.data import Dataset
+from oodgate.imaging import Limits
+from oodgate.runtime import Device
+
+
+def _sets(text: str) -> object:
+    return Option(metavar="DATA", help=f"{text} Repeatable.")
+
+
+def evaluate(
+    bundle: Annotated[Path, Argument(help="Written by `oodgate calibrate`.")],
+    normal: Annotated[
+        Path, Option("--id", metavar="DATA", help="Normal images that the bundle has not seen.")
+    ],
+    out: options.ReportOutOption,
+    shift: Annotated[list[Path] | None, _sets("Known classes from another source.")] = None,
+    near: Annotated[list[Path] | None, _sets("Unknown classes of the same modality.")] = None,
+    far: Annotated[list[Path] | None, _sets("Another modality.")] = None,
+    hold_out: options.HoldOutOption = None,
+    full_spectrum: options.FullSpectrumOption = False,
+    stress: Annotated[
+        bool | None, Option(help="Spoil normal images.", show_default="if there is no OOD set")
+    ] = None,
+    thumbnails: Annotated[bool, Option(help="Show the worst cases and their file names.")] = True,
+    group_pattern: options.GroupPatternOption = None,
+    device: options.DeviceOption = Device.AUTO,
+    max_unreadable: options.MaxUnreadableOption = 0.05,
+    max_bytes: options.MaxBytesOption = Limits().max_bytes,
+    max_pixels: options.MaxPixelsOption = Limits().max_pixels,
+) -> None:
+    """Measure each detector of a bundle, and the classifier, and write a report."""
+    from calibration import Options, evaluation
+    from calibration.evaluation.results import Role
+    from cli.findings import show_evaluation
+
+    def opened(path: Path, needs_groups: bool = False) -> Dataset:
+        return Dataset.open(path, options.pattern(group_pattern) if needs_groups else None, "test")
+
+    kept, held_out = opened(normal, needs_groups=True).divided(options.names(hold_out) or ())
+    sets = [(Role.ID, kept)]
+    if hold_out:
+        if not held_out.samples:
+            raise OptionError(f"{normal} has no image with a label among {hold_out!r}")
+        sets.append((Role.NEAR, replace(held_out, path=Path("held_out"))))
+    for role, paths in ((Role.SHIFT, shift), (Role.NEAR, near), (Role.FAR, far)):
+        sets += [(role, opened(path)) for path in paths or ()]
+    limits = Limits(max_bytes=max_bytes, max_pixels=max_pixels)
+    out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be made
+    found = evaluation.evaluate(
+        bundle,
+        sets,
+        full_spectrum=full_spectrum,
+        with_stress=stress,
+        options=Options(device=device, max_unreadable=max_unreadable, limits=limits),
+        track=track,
+    )
+    evaluation.write_report(found, out, thumbnails)
+    show_evaluation(found, out)

@@ -1,0 +1,55 @@
+"""`oodgate openmibood`"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from cli import options
+from cli.terminal import complain, show_fields, track
+from oodgate.runtime import Classifier, Device
+
+
+def openmibood(
+    benchmark: Annotated[Literal["midog", "phakir", "oasis3"], Argument(help="Which one.")],
+    data: Annotated[Path, Argument(help="OpenMIBOOD's `data` folder, with its lists and images.")],
+    model: Annotated[Path, Argument(help="The benchmark's classifier, as an ONNX file.")],
+    out: options.ReportOutOption,
+    also: Annotated[str, Option(metavar="NAMES", help="The detectors beside fusion.")] = "all",
+    tune_on: Annotated[
+        Literal["near", "far"], Option(help="The OOD validation list. The paper used near.")
+    ] = "near",
+    full_spectrum: options.FullSpectrumOption = False,
+    device: options.DeviceOption = Device.AUTO,
+) -> None:
+    """Run one of OpenMIBOOD's benchmarks: fit, tune on its validation lists, and evaluate."""
+    from calibration import Options, calibrate, evaluation
+    from calibration.openmibood import PREPROCESSING, Benchmark, open_list, open_tests
+    from cli.findings import show_evaluation
+
+    which = Benchmark(benchmark)
+    sets, absent = open_tests(data, which)
+    if absent:
+        complain(f"Warning: the means leave out {', '.join(absent)}, whose images are absent.")
+    classifier = Classifier.load(model, PREPROCESSING[which])
+    show_fields({"Preprocessing": classifier.preprocessing})
+    # The protocol has no calibration set, so the threshold is a plain quantile of `valid`.
+    choices = Options(also=options.names(also), tune=True, confidence=0, device=device)
+    validation = open_list(data, which, "valid")
+    report = calibrate(
+        classifier,
+        train=open_list(data, which, "train"),
+        calibration=validation,
+        validation=validation,
+        ood=[open_list(data, which, "valid", tune_on)],
+        out=out / "bundle",
+        options=choices,
+        track=track,
+    )
+    for name, why in report.left_out.items():
+        complain(f"Left out {name}: {why}.")
+    found = evaluation.evaluate(
+        out / "bundle", sets, full_spectrum=full_spectrum, options=choices, track=track
+    )
+    evaluation.write_report(found, out)
+    show_evaluation(found, out)

@@ -1,0 +1,76 @@
+"""A toy classifier and its images, on which each sound method beats chance.
+
+An image is its own feature map at each tap. A normal one has a faint background, and each channel
+of its class fires at a few positions. A strange one is darker, with one blotch in odd channels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from detectors.activations import LOGITS, Activations, Array, Need
+from detectors.detector import Detector
+from detectors.training import Head, TrainingSet
+
+CLASSES, POSITIONS = 3, 16
+
+
+@dataclass(frozen=True)
+class ToyPass:
+    pixels: Array  # (images, channels, positions)
+
+    @property
+    def head(self) -> Head:
+        width = self.pixels.shape[1]
+        own = np.arange(width) % CLASSES == np.arange(CLASSES)[:, None]
+        variety = np.random.default_rng(0).uniform(0.8, 1.2, own.shape)
+        return Head(np.where(own, 60, -12) * variety / width, np.array([0.1, 0, -0.1]))
+
+    @property
+    def logits(self) -> Array:
+        return self.logits_of(self.pixels)
+
+    def map(self, tap: str) -> Array:
+        return self.pixels
+
+    def logits_from(self, tap: str, replacement: Array) -> Array:
+        return self.logits_of(replacement)
+
+    def logits_of(self, pixels: Array) -> Array:
+        return self.head(pixels.mean(axis=2))
+
+    def gradient(self, weights: Array) -> Array:
+        return np.repeat((weights @ self.head.weights / POSITIONS)[..., None], POSITIONS, axis=2)
+
+
+def images(count: int, seed: int, width: int = 36, strange: bool = False) -> Array:
+    """Image i is of class i % 3."""
+    rng = np.random.default_rng(seed)
+    shape = (count, width, POSITIONS)
+    background = rng.uniform(0, 0.015 if strange else 0.04, shape)
+    if strange:
+        blotch = rng.uniform(0.5, 1, (count, 1, POSITIONS)) * rng.uniform(
+            0.3, 0.5, (count, width, 1)
+        )
+        return background + blotch * (rng.random((count, width)).argsort(axis=1) < 4)[..., None]
+    own = np.arange(width) % CLASSES == np.arange(count)[:, None] % CLASSES
+    fired: Array = own[..., None] * (rng.random(shape) < 0.3) * rng.uniform(0.7, 0.95, shape)
+    return background + fired
+
+
+def activations(
+    detectors: Sequence[Detector], pixels: Array, multilabel: bool = False
+) -> Activations:
+    network = ToyPass(pixels)
+    pooled = {need for detector in detectors for need in detector.needs if need.pooling != "map"}
+    arrays: dict[Need | str, Array] = {n: getattr(pixels, n.pooling)(axis=2) for n in pooled}
+    arrays |= {d.key: found for d in detectors if (found := d.measure(network)) is not None}
+    return Activations(arrays | {LOGITS: network.logits}, multilabel)
+
+
+def training_set(detector: Detector, pixels: Array, multilabel: bool = False) -> TrainingSet:
+    rows = np.arange(len(pixels))
+    ood = activations([detector], images(40, 9, pixels.shape[1], strange=True), multilabel)
+    found = activations([detector], pixels, multilabel)
+    return TrainingSet(found, rows % CLASSES, rows // 5, ToyPass(pixels).head, ood=ood)

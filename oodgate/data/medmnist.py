@@ -1,0 +1,41 @@
+"""A split of a MedMNIST file: `{train,val,test}_{images,labels}` in one `.npz`."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from detectors import Array
+from oodgate.data.sample import Sample
+from oodgate.errors import DataError
+
+SPLITS = ("train", "val", "test")
+MAX_BYTES = 32 * 2**30  # unpacked; the largest split of MedMNIST+ has half of that
+
+
+def read_medmnist(path: Path, split: str | None) -> list[Sample]:
+    if split not in SPLITS:
+        raise DataError(f"name one of the splits {SPLITS}, as in {path}:test")
+    try:
+        with zipfile.ZipFile(path) as archive, np.load(path) as arrays:
+            if archive.getinfo(f"{split}_images.npy").file_size > MAX_BYTES:
+                raise DataError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes")
+            images, labels = arrays[f"{split}_images"], arrays[f"{split}_labels"]
+    except (KeyError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        raise DataError(f"{path} is not a whole MedMNIST file: {error}") from error
+    flat = images.ndim == 3 or (images.ndim == 4 and images.shape[3] == 3)
+    if images.dtype != np.uint8 or not flat or labels.shape[:1] != images.shape[:1]:
+        raise DataError(
+            f"{path} must hold 2D images of uint8 and a label for each, but has {images.dtype} "
+            f"{images.shape} and labels {labels.shape}"
+        )
+    return [
+        Sample(Path(f"{path}:{split}", str(row)), _label(np.ravel(label)), pixels=pixels)
+        for row, (pixels, label) in enumerate(zip(images, labels, strict=True))
+    ]
+
+
+def _label(columns: Array) -> str | None:
+    """A class's index, or the indices of the findings."""
+    indices = columns if len(columns) == 1 else np.flatnonzero(columns)
+    return "|".join(map(str, indices)) or "no finding"
