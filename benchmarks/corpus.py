@@ -1,6 +1,6 @@
 """The benchmarks' data folder, and a default bundle for each of its classifiers.
 
-blood/, brain/   resnet18.safetensors and train, calibration, test, near_*, shift_* lists
+blood/, brain/   resnet18.safetensors and train, calibration, test, near_*, shift_*, spot_* lists
 other/           far_* lists, for both
 """
 
@@ -28,13 +28,17 @@ class Corpus:
     def far(self) -> list[Path]:
         return sorted(self.data.glob("other/far_*.csv"))
 
-    def calibrate(self) -> Path:
-        """Export and calibrate as a user would, with each default."""
+    def spots(self) -> list[Path]:
+        return [self.listing("spot_disc"), self.listing("spot_text")]
+
+    def calibrate(self, *flags: str | Path, gradient: bool = False) -> Path:
+        """Export and calibrate as a user would."""
         model, bundle = self.work / f"{self.name}.onnx", self.work / self.name
         weights = self.data / self.name / "resnet18.safetensors"
-        oodgate("export", weights, "--arch=resnet18", "--size=128,128", "--out", model)
-        train, calibration = self.listing("train"), self.listing("calibration")
-        oodgate("calibrate", model, "--train", train, "--calibration", calibration, "--out", bundle)
+        shape = ["--arch=resnet18", "--size=128,128", *["--gradient"] * gradient]
+        oodgate("export", weights, *shape, "--out", model)
+        sets = "--train", self.listing("train"), "--calibration", self.listing("calibration")
+        oodgate("calibrate", model, *sets, *flags, "--out", bundle)
         return bundle
 
 

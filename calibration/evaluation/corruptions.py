@@ -28,7 +28,7 @@ def _noise(pixels: Array, deviation: float, rng: Generator) -> Array:
 
 
 def _gamma(pixels: Array, gamma: float, rng: Generator) -> Array:
-    return np.asarray(pixels ** gamma ** rng.choice([-1.0, 1.0]))
+    return np.asarray(pixels**gamma ** rng.choice([-1.0, 1.0]))
 
 
 def _jpeg(pixels: Array, quality: float, _: Generator) -> Array:

@@ -99,7 +99,7 @@ def assign_roles(maps: list[Tap]) -> dict[str, Tap]:
     ends = [i for i in range(1, last) if maps[i].positions != maps[i + 1].positions] + [last]
     if len(ends) < 3:
         ends = [math.ceil(last * (i + 1) / len(STAGES)) for i in range(len(STAGES))]
-    ends = [*ends[:3], last]
+    ends = [*ends[:2], ends[max(2, len(ends) - 2)], last]  # of more, two early and two late ones
     stages = {role: maps[end] for role, end in zip(STAGES, ends, strict=True)}
     return {"stem": maps[0], "early": maps[math.ceil(ends[0] / 2)], **stages}
 
