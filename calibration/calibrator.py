@@ -1,7 +1,7 @@
 """The steps that calibration and recalibration share: extract, fit, certify, measure, write."""
 
 import platform
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -12,14 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from calibration import diagnostics
-from calibration.certification import catching, certify, plain_rank
+from calibration.certification import catching, certify
 from calibration.charts import certify_charts
 from calibration.extraction import Extraction, Track, extract
 from calibration.labels import UNLABELLED, Classes
-from calibration.metrics import auroc, fpr95
 from calibration.options import Options
 from calibration.patients import Patients
-from calibration.report import Detection, Report
+from calibration.report import Report, both_thresholds, detections
 from calibration.selection import Selection
 from detectors import Array, Detector, FittedDetector, TrainingSet
 from oodgate.bundle import (
@@ -36,7 +35,7 @@ from oodgate.data import Dataset
 from oodgate.errors import DataError
 from oodgate.imaging import Preprocessing
 from oodgate.runtime import Batching, Network, Task
-from oodgate.threshold import Threshold
+from oodgate.threshold import Promise, Threshold
 
 MIN_TRAINING_IMAGES = 5
 _LIBRARIES = ("oodgate", "onnxruntime", "onnx", "numpy", "PIL", "sklearn")
@@ -128,25 +127,15 @@ class Calibrator:
         replaces: str | None = None,
     ) -> Bundle:
         options, names = self.options, self.classes.names
+        predicted, targets = held_out.activations.predicted, self._targets(held_out)
+        scores = {name: d.score(held_out.activations) for name, d in fit.detectors.items()}
         confidence = 0 if options.catch else options.confidence
         if confidence and (seen := np.isin(held_out.fingerprints, fit.fingerprints).sum()):
             raise DataError(f"{seen} of the calibration images went into fitting: leave them out")
         promise, reference = certify(patients.calibration, options.keep, confidence, options.seed)
         promise = promise.model_copy(update={"unidentified": patients.unidentified})
-        predicted, targets = held_out.activations.predicted, self._targets(held_out)
-        scores = {name: d.score(held_out.activations) for name, d in fit.detectors.items()}
         calibrated = CalibrationScores(scores, predicted, patients.calibration, reference)
-        thresholds = {
-            n: Threshold.at_rank(s.values[reference], promise.rank).value for n, s in scores.items()
-        }
-        if options.catch:
-            ood = Extraction.join(strange).activations
-            thresholds = {
-                n: catching(d.score(ood).values, options.catch) for n, d in fit.detectors.items()
-            }
-            kept = (scores[fit.main].values <= thresholds[fit.main]).sum()
-            measured = {"catch": options.catch, "keep": (kept + 0.5) / (promise.images + 1)}
-            promise = promise.model_copy(update=measured)
+        promise, thresholds = self._thresholds(fit, calibrated, promise, strange)
         graphs, entries = {MODEL: self.graph.model}, {MODEL: self.graph.entry}
         if self.graph.gradient and self.network.has_run_gradient:
             graphs[GRADIENT] = self.graph.gradient
@@ -189,7 +178,7 @@ class Calibrator:
         trained: Sequence[Extraction],
     ) -> Report:
         normal = bundle.calibration.scores[fit.main].values
-        deployed, plain = _thresholds(bundle, fit.main)
+        deployed, plain = both_thresholds(bundle, fit.main)
         targets = self._targets(held_out)
         return Report(
             bundle_id=save_bundle(bundle, out),
@@ -199,13 +188,28 @@ class Calibrator:
             flagged_plain=plain.flags(normal).mean(),
             left_out=fit.left_out,
             aurocs=fit.aurocs,
-            detections=[d for found in strange for d in _detections(bundle, found)],
+            detections=[d for found in strange for d in detections(bundle, found)],
             skipped=[s for found in (*trained, held_out, *strange) for s in found.skipped],
             warnings=[
                 *fit.warnings,
                 *diagnostics.on_outputs(held_out.activations, targets, self.classes.names),
             ],
         )
+
+    def _thresholds(
+        self, fit: Fit, normal: CalibrationScores, promise: Promise, strange: Sequence[Extraction]
+    ) -> tuple[Promise, dict[str, float]]:
+        """At the promise's rank, or else by the OOD images, and then the promise is restated."""
+        share = self.options.catch
+        if share is None:
+            references = {name: s.values[normal.reference] for name, s in normal.scores.items()}
+            cuts = {n: Threshold.at_rank(r, promise.rank).value for n, r in references.items()}
+            return promise, cuts
+        ood = Extraction.join(strange).activations
+        cuts = {name: catching(d.score(ood).values, share) for name, d in fit.detectors.items()}
+        kept = (normal.scores[fit.main].values <= cuts[fit.main]).sum()
+        measured = {"catch": share, "keep": float(kept + 0.5) / (promise.images + 1)}
+        return promise.model_copy(update=measured), cuts
 
     def _training_set(self, found: Extraction) -> TrainingSet:
         targets = self._targets(found)
@@ -214,25 +218,3 @@ class Calibrator:
 
     def _targets(self, found: Extraction) -> Array:
         return self.classes.targets([r.sample for r in found.rows], found.activations.predicted)
-
-
-def _thresholds(bundle: Bundle, detector: str) -> tuple[Threshold, Threshold]:
-    """The bundle's own, and the plain quantile of all calibration images."""
-    promise, normal = bundle.manifest.promise, bundle.calibration.scores[detector].values
-    plain = Threshold.at_rank(normal, plain_rank(len(normal), promise.keep))
-    return bundle.threshold(detector), plain
-
-
-def _detections(bundle: Bundle, found: Extraction) -> Iterator[Detection]:
-    for name, fitted in bundle.detectors.items():
-        normal, ood = bundle.calibration.scores[name].values, fitted.score(found.activations).values
-        caught, caught_plain = (t.flags(ood).mean() for t in _thresholds(bundle, name))
-        yield Detection(
-            found.title,
-            len(ood),
-            name,
-            auroc(normal, ood),
-            fpr95(normal, ood),
-            caught,
-            caught_plain,
-        )

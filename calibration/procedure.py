@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from calibration.calibrator import Calibrator, Graph
-from calibration.extraction import Extraction, Track
+from calibration.extraction import Track
 from calibration.labels import Classes, class_names
 from calibration.options import Options
 from calibration.patients import Patients, check_lists_are_apart
@@ -64,7 +64,7 @@ def calibrate(
     unseen_by = [trained, *([validated] if validated and apart else [])]
     patients = Patients.of([row for found in unseen_by for row in found.rows], held_out.rows)
     bundle = steps.certify(fit, held_out, patients, strange)
-    others: list[Extraction] = [trained, validated] if validated else [trained]
+    others = [trained, validated] if validated else [trained]
     return steps.save(bundle, out, fit, held_out, strange, others)
 
 

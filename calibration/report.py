@@ -1,9 +1,13 @@
 """What a calibration found."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from calibration.extraction import Skipped
-from oodgate.bundle import Manifest
+from calibration.certification import plain_rank
+from calibration.extraction import Extraction, Skipped
+from calibration.metrics import auroc, fpr95
+from oodgate.bundle import Bundle, Manifest
+from oodgate.threshold import Threshold
 
 
 @dataclass(frozen=True)
@@ -31,3 +35,25 @@ class Report:
     detections: list[Detection]
     skipped: list[Skipped]
     warnings: list[str]
+
+
+def both_thresholds(bundle: Bundle, detector: str) -> tuple[Threshold, Threshold]:
+    """The bundle's own, and the plain quantile of all calibration images."""
+    promise, normal = bundle.manifest.promise, bundle.calibration.scores[detector].values
+    plain = Threshold.at_rank(normal, plain_rank(len(normal), promise.keep))
+    return bundle.threshold(detector), plain
+
+
+def detections(bundle: Bundle, found: Extraction) -> Iterator[Detection]:
+    for name, fitted in bundle.detectors.items():
+        normal, ood = bundle.calibration.scores[name].values, fitted.score(found.activations).values
+        caught, caught_plain = (t.flags(ood).mean() for t in both_thresholds(bundle, name))
+        yield Detection(
+            found.title,
+            len(ood),
+            name,
+            auroc(normal, ood),
+            fpr95(normal, ood),
+            caught,
+            caught_plain,
+        )
