@@ -93,7 +93,9 @@ spec:
             runbook: docs/runbook.md#oodgateslow
 
         - alert: OodgateSilent
-          expr: sum by (job) (increase(oodgate_predictions_total[1d])) == 0
+          expr: >-
+            sum by (job) (increase(oodgate_predictions_total{source!="console"}[1d])) == 0
+            and on (job) oodgate_predictions_total offset 1d
           for: 1h
           labels: {severity: warning}
           annotations:
