@@ -106,6 +106,7 @@ class Calibrator:
         used_ood = selection.searches or any(
             "ood" in d.detector.learns_from for d in fitted.values()
         )
+        used_ood |= self.options.catch is not None
         seen = [trained, *([validated] if validated else []), *(strange if used_ood else [])]
         warnings = [
             *diagnostics.on_intensity(trained.rows, self.preprocessing.intensity),

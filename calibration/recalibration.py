@@ -75,7 +75,9 @@ def recalibrate(
     )
     selection = Selection.of(detectors, steps.options)
     fit = steps.fit(selection, trained, None, strange) if trained else kept
-    new = steps.certify(fit, held_out, patients, strange, replaces=old_id)
+    # The settings are kept, so whatever tuned them still counts as seen.
+    seen = replace(fit, fingerprints=np.union1d(fit.fingerprints, kept.fingerprints))
+    new = steps.certify(seen, held_out, patients, strange, replaces=old_id)
 
     report = steps.save(new, out, fit, held_out, strange, parts)
     flagged = [(s.title, _flagged(old, s), _flagged(new, s)) for s in (held_out, *strange)]

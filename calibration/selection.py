@@ -1,7 +1,7 @@
 """Fitting detectors, tuning them, and choosing among them. No calibration image comes here."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -86,19 +86,23 @@ class Selection:
                 f"With no --validation, a fifth of the training patients stood in for it in "
                 f"{users('validation')}. The classifier has seen those, so they look too normal."
             )
-        if users("ood"):
-            yield f"The --ood images went into {users('ood')}, so figures on them are optimistic."
+        if learners := ", ".join(
+            filter(None, (users("ood"), "--catch" * bool(self.options.catch)))
+        ):
+            yield f"The --ood images went into {learners}, so figures on them are optimistic."
 
     def _search(self, name: str, grid: list[Detector], train: TrainingSet) -> Detector:
         """The first of those with the best AUROC."""
         rest, held_out = train.split()
-        assert train.ood is not None
+        strange = train.ood
+        assert strange is not None
+        if "ood" in grid[0].learns_from and len(strange) > 1:  # or it would mark its own work
+            rest = replace(rest, validation=None, ood=strange.take(slice(0, None, 2)))
+            strange = strange.take(slice(1, None, 2))
         aurocs = []
         for detector in grid:
             state = detector.fit(rest)
-            normal, ood = (
-                detector.score(a, state).values for a in (held_out.activations, train.ood)
-            )
+            normal, ood = (detector.score(a, state).values for a in (held_out.activations, strange))
             aurocs.append(auroc(normal, ood))
         self.aurocs[name] = max(aurocs)
         return grid[int(np.argmax(aurocs))]

@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cli import options
-from cli.terminal import track
-from oodgate import OptionError
+from cli.terminal import complain, track
+from oodgate import DataError, OptionError
 from oodgate.data import Dataset
 from oodgate.imaging import Limits
 from oodgate.runtime import Device
@@ -44,10 +44,18 @@ def evaluate(
     from calibration.evaluation.results import Role
     from cli.findings import show_evaluation
 
-    def opened(path: Path, needs_groups: bool = False) -> Dataset:
-        return Dataset.open(path, options.pattern(group_pattern) if needs_groups else None, "test")
+    pattern = options.pattern(group_pattern)
 
-    kept, held_out = opened(normal, needs_groups=True).divided(options.names(hold_out) or ())
+    def opened(path: Path) -> Dataset:
+        """Another site's files may be named in another way."""
+        try:
+            return Dataset.open(path, pattern, "test")
+        except DataError as error:
+            dataset = Dataset.open(path, split="test")
+            complain(f"Warning: {error}, so each image of {dataset.name} counts as a patient.")
+            return dataset
+
+    kept, held_out = Dataset.open(normal, pattern, "test").divided(options.names(hold_out) or ())
     sets = [(Role.ID, kept)]
     if hold_out:
         if not held_out.samples:

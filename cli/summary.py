@@ -24,8 +24,7 @@ def show_report(report: Report, out: Path) -> None:
     say(f"\n{manifest.promise}")
     if report.aurocs:
         _show_search(report)
-    if report.left_out:
-        say("\n" + "\n".join(f"Left out {name}: {why}." for name, why in report.left_out.items()))
+    _show_left_out(report)
     if report.detections:
         _show_detections(report)
     _show_warnings(report)
@@ -43,6 +42,7 @@ def show_change(change: Change, out: Path) -> None:
         ],
     )
     say(f"\nWrote {out}. {change.report.manifest.promise}")
+    _show_left_out(change.report)
     if not change.report.detections:
         say("Give --ood to see what the new bundle still catches.")
     _show_warnings(change.report)
@@ -63,6 +63,11 @@ def _show_skipped(report: Report) -> None:
     for skipped in report.skipped:
         complain(f"Skipped {skipped}")
     say()
+
+
+def _show_left_out(report: Report) -> None:
+    if report.left_out:
+        say("\n" + "\n".join(f"Left out {name}: {why}." for name, why in report.left_out.items()))
 
 
 def _show_warnings(report: Report) -> None:

@@ -17,13 +17,16 @@ def conclusion(evaluation: Evaluation) -> list[str]:
 
 def _on_normal(evaluation: Evaluation) -> Iterator[str]:
     results, promise = evaluation.results, evaluation.bundle.manifest.promise
-    flagged = np.concatenate([scored.flagged for scored in evaluation.normal])
-    aim = "promises at most" if promise.certified else "is not certified, and aims at"
-    yield (
-        f"The guard flags {flagged.mean():.1%} of {len(flagged):,} normal images. "
-        f"Its threshold {aim} {1 - promise.keep:.1%}."
-    )
-    first = results.sets[evaluation.normal[0].name]
+    first, *shifted = (results.sets[scored.name] for scored in evaluation.normal)
+    if promise.catch:
+        aim = f"is not certified, and was set to catch {promise.catch:.0%} of some OOD images"
+    else:
+        kind = "promises at most" if promise.certified else "is not certified, and aims at"
+        aim = f"{kind} {1 - promise.keep:.1%}"
+    yield f"The guard flags {first.flagged:.1%} of {first.images:,} normal images. Its threshold {aim}."
+    if shifted:
+        share = np.average([s.flagged for s in shifted], weights=[s.images for s in shifted])
+        yield f"It flags {share:.1%} of the shifted images, which count as normal here."
     if first.all and first.accepted:
         yield (
             f"The classifier is right on {first.all.accuracy:.1%} of the in-distribution images, "

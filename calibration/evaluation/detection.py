@@ -30,6 +30,10 @@ def measure(
             key: tuple(np.percentile(np.concatenate([part[key] for part in draws]), (2.5, 97.5)))
             for key in whole
         }
+        # A bootstrap of no event has no spread. Clopper and Pearson's bound takes its place.
+        for key, sets in (("miss_rate", [ood]), ("false_flag_rate", normal)):
+            edge = 0.025 ** (1 / sum(s.patients.max() + 1 for s in sets))
+            intervals[key] = {0: (0, 1 - edge), 1: (edge, 1)}.get(whole[key][0], intervals[key])
         results[name] = Detection(**{k: v[0] for k, v in whole.items()}, intervals=intervals)
     return results
 

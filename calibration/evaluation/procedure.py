@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import binom
 
 from calibration.evaluation.classification import classify
 from calibration.evaluation.detection import FEWEST_PATIENTS, mean_rates, measure
@@ -76,7 +77,11 @@ def evaluate(
         },
         sets={s.name: _summary(s) for s in scored},
         stress=stress(bundle, network, scored[0], options.limits, track) if stressed else {},
-        warnings=[*_on_data(bundle, scored), *_on_detectors(by_detector)],
+        warnings=[
+            *_on_promise(bundle, scored[0]),
+            *_on_data(bundle, scored),
+            *_on_detectors(by_detector),
+        ],
     )
     return Evaluation(results, bundle, normal, ood, options.limits)
 
@@ -96,7 +101,10 @@ def _names(datasets: Sequence[Dataset]) -> list[str]:
 def _score(bundle: Bundle, classes: Classes, role: Role, found: Extraction) -> ScoredSet:
     scores = {name: d.score(found.activations).values for name, d in bundle.detectors.items()}
     main, samples = bundle.manifest.detector, [row.sample for row in found.rows]
-    truth = classes.truth(samples)
+    # Another data set numbers its own classes, and those are not the model's.
+    numbered = all((s.label or "0").replace("|", "").isdecimal() for s in samples)
+    foreign = role is Role.FAR or (role is Role.NEAR and numbered)
+    truth = classes.truth(samples) & (not foreign)
     has_label = np.array([sample.label is not None for sample in samples])
     labelled = has_label if found.activations.multilabel and truth.any() else truth.max(axis=1)
     flagged, patients = (
@@ -118,6 +126,16 @@ def _summary(scored: ScoredSet) -> SetResult:
     )
 
 
+def _on_promise(bundle: Bundle, normal: ScoredSet) -> Iterator[str]:
+    patients, promised = normal.patients.max() + 1, 1 - bundle.manifest.promise.keep
+    shares = np.bincount(normal.patients, normal.flagged) / np.bincount(normal.patients)
+    if binom.sf(np.floor(shares.sum()) - 1, patients, promised) < 0.01:
+        yield (
+            f"{normal.flagged.mean():.1%} of {normal.name} is flagged, which is clearly more than "
+            f"{promised:.1%}: its images are not like the calibration images."
+        )
+
+
 def _on_data(bundle: Bundle, sets: Sequence[ScoredSet]) -> Iterator[str]:
     for scored in sets:
         name, prints = scored.name, scored.found.fingerprints
@@ -129,7 +147,7 @@ def _on_data(bundle: Bundle, sets: Sequence[ScoredSet]) -> Iterator[str]:
                 )
         if skipped := len(scored.found.skipped):
             yield f"{skipped:,} files of {name} could not be judged, and are left out."
-        if (patients := scored.patients.max() + 1) < min(FEWEST_PATIENTS, len(prints)):
+        if (patients := scored.patients.max() + 1) < FEWEST_PATIENTS:
             yield f"{name} has {patients} patient(s), so its intervals are by image: too narrow."
 
 

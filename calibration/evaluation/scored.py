@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from calibration.evaluation.results import Role
 from calibration.extraction import Extraction
-from detectors import Array
+from detectors import Activations, Array
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,17 @@ class ScoredSet:
     @property
     def answers(self) -> Array:
         """(images, classes): what the model says."""
-        found = self.found.activations
-        probabilities = found.probabilities
-        if found.multilabel:
-            return probabilities >= 0.5
-        chosen: Array = found.predicted[:, None] == range(probabilities.shape[1])
-        return chosen
+        return answers_of(self.found.activations)
 
     @property
     def correct(self) -> Array:
         right: Array = (self.answers == self.truth).all(axis=1)
         return right
+
+
+def answers_of(found: Activations) -> Array:
+    probabilities = found.probabilities
+    if found.multilabel:
+        return probabilities >= 0.5
+    chosen: Array = found.predicted[:, None] == range(probabilities.shape[1])
+    return chosen

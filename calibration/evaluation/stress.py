@@ -4,7 +4,7 @@ import numpy as np
 
 from calibration.evaluation.corruptions import CORRUPTIONS, Corruption
 from calibration.evaluation.results import StressLevel
-from calibration.evaluation.scored import ScoredSet
+from calibration.evaluation.scored import ScoredSet, answers_of
 from calibration.extraction import Track
 from detectors import Array
 from oodgate.bundle import Bundle
@@ -23,13 +23,13 @@ def stress(
     tensors = np.stack([preprocessing(decode(row.sample.read(limits), limits)) for row in rows])
     black, span = preprocessing.unit_range(tensors)
     pixels = ((tensors - black) / span).clip(0, 1)
-    clean = normal.found.activations.predicted[:IMAGES]
+    clean = normal.answers[:IMAGES]
     truth, labelled = normal.truth[:IMAGES], normal.labelled[:IMAGES]
 
     def level(strength: float, spoiled: Array) -> StressLevel:
         found = network((black + span * spoiled).astype(np.float32), [fitted.detector])
-        flagged, same = threshold.flags(fitted.score(found).values), found.predicted == clean
-        right = truth[np.arange(len(rows)), found.predicted][labelled]
+        flagged, answers = threshold.flags(fitted.score(found).values), answers_of(found)
+        same, right = (answers == clean).all(axis=1), (answers == truth).all(axis=1)[labelled]
         return StressLevel(
             strength=strength,
             flagged=flagged.mean(),

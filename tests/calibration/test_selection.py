@@ -90,3 +90,11 @@ def test_catch_sets_each_threshold_by_the_ood_images(calibrate, ood, tmp_path):
         == sum(v.detectors["msp"].flagged for v in verdicts)
         == 54
     )
+
+
+def test_a_refit_remembers_what_tuned_the_settings(
+    calibrate, run, ood, validation, train_folder, tmp_path
+):
+    calibrate("--tune", "--also=knn", *ood, *validation)
+    flags = ("--calibration", validation[1], "--train", train_folder, "--out", tmp_path / "new")
+    assert "went into fitting" in run("recalibrate", tmp_path / "bundle", *flags, code=2)

@@ -3,6 +3,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn import metrics
 
 from calibration.evaluation.corruptions import CORRUPTIONS
@@ -42,6 +43,9 @@ def test_the_figures_are_those_of_the_verdicts_that_would_be_served(evaluate, se
     assert found["false_flag_rate"] == pytest.approx(np.mean([v.ood.flagged for v in good]))
     assert found["intervals"]["auroc"][0] < found["auroc"] < found["intervals"]["auroc"][1]
     assert results["means"]["fusion"]["far"]["fpr95"] == 0
+    no_miss = results["detectors"]["fusion"][sets[2].name]["intervals"]["miss_rate"]
+    assert no_miss == pytest.approx(binomtest(0, 90).proportion_ci())
+    assert results["sets"][sets[2].name]["all"] is None
 
     for part, rows in (("all", np.ones(90, bool)), ("accepted", [not v.ood.flagged for v in odd])):
         truth = np.array([CLASSES.index(file.parent.name) for file in files[1]])[rows]
@@ -81,7 +85,8 @@ def test_full_spectrum_counts_a_shift_as_normal(evaluate, sets):
 
 def test_it_warns_of_seen_images_and_of_a_detector_worse_than_chance(evaluate, sets, train_folder):
     results, page = evaluate("--id", sets[2], "--near", train_folder, "--no-thumbnails")
-    assert results["warnings"][0].startswith("240 of the 240 images")
+    assert "clearly more than 5.0%" in results["warnings"][0]
+    assert results["warnings"][1].startswith("240 of the 240 images")
     assert f"fusion is worse than chance on {train_folder.name}." in results["warnings"]
     assert "image/jpeg" not in page
     assert ".png" not in page
