@@ -23,7 +23,10 @@ def _on_normal(evaluation: Evaluation) -> Iterator[str]:
     else:
         kind = "promises at most" if promise.certified else "is not certified, and aims at"
         aim = f"{kind} {1 - promise.keep:.1%}"
-    yield f"The guard flags {first.flagged:.1%} of {first.images:,} normal images. Its threshold {aim}."
+    yield (
+        f"The guard flags {first.flagged:.1%} of {first.images:,} normal images. "
+        f"Its threshold {aim}."
+    )
     if shifted:
         share = np.average([s.flagged for s in shifted], weights=[s.images for s in shifted])
         yield f"It flags {share:.1%} of the shifted images, which count as normal here."
