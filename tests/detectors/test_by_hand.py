@@ -85,6 +85,7 @@ def test_mdsens_weighs_the_layer_that_tells_ood_apart():
     detector, rng = DETECTORS["mdsens"](), np.random.default_rng(0)
     state = detector.fit(replace(train(layers(4000, 0), [0] * 4000), ood=layers(4000, 3)))
     weights = state["weights"]
+    assert weights.min() >= 0
     assert weights[2] > 5 * abs(np.delete(weights, 2)).max()
     twos = Activations({need: np.array([[2.0]]) for need in (*detector.needs, LOGITS)})
     assert detector.score(twos, state).values == pytest.approx([4 * weights.sum()], rel=0.06)
