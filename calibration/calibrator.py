@@ -80,8 +80,7 @@ class Calibrator:
         )
 
     def extract(self, dataset: Dataset, title: str, detectors: Collection[Detector]) -> Extraction:
-        limits, unreadable = self.options.limits, self.options.max_unreadable
-        return extract(dataset, self.network, detectors, limits, unreadable, self.track, title)
+        return extract(dataset, self.network, detectors, self.options, self.track, title)
 
     def fit(
         self,

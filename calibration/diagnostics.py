@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from calibration.extraction import Row
 from calibration.labels import UNLABELLED
+from calibration.reading import Row
 from detectors import LOGITS, Activations, Array
 from oodgate.imaging import Intensity
 

@@ -6,7 +6,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from calibration.extraction import Row
+from calibration.reading import Row
 from detectors import Array
 from oodgate.data import Dataset
 from oodgate.errors import DataError

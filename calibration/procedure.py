@@ -11,7 +11,9 @@ from calibration.options import Options
 from calibration.patients import Patients, check_lists_are_apart
 from calibration.report import Report
 from calibration.selection import Selection
+from calibration.spotting import teach_spotter
 from detectors import Detector
+from detectors.spotter import SPOT
 from oodgate.bundle import GraphEntry, check_destination
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
@@ -44,6 +46,9 @@ def calibrate(
         check_lists_are_apart(dataset, calibration)
     given, task = options.classes or classifier.card.classes, classifier.task
     classes = Classes(class_names(given, [train, calibration], classifier.class_count, task), task)
+    train = classes.checked(train)
+    if any(need.tap == SPOT.tap for d in selection.detectors() for need in d.needs):
+        classifier = classifier.with_spotter(teach_spotter(classifier, train, options, track))
     graph = _tapped(classifier, selection.detectors())
     steps = Calibrator(graph, classifier.preprocessing, task, classes, options, track)
     selection.keep_supported(steps.network)
@@ -51,7 +56,7 @@ def calibrate(
     everything = selection.detectors()
     searches_train = selection.searches and validation is None
     on_train = [d for d in everything if searches_train or type(d).fit is not Detector.fit]
-    trained = steps.extract(classes.checked(train), "train", on_train)
+    trained = steps.extract(train, "train", on_train)
     validated = None
     if validation:
         validated = steps.extract(classes.checked(validation), "validation", everything)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from calibration.certification import plain_rank
-from calibration.extraction import Extraction, Skipped
+from calibration.extraction import Extraction
 from calibration.metrics import auroc, fpr95
+from calibration.reading import Skipped
 from oodgate.bundle import Bundle, Manifest
 from oodgate.threshold import Threshold
 

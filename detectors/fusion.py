@@ -1,88 +1,79 @@
 """Three witnesses from one forward pass, each of which sees another kind of trouble.
 
-    acquisition  the texture statistics of the early layers: another scanner, stain or protocol
-    content      the features that the head reads: an unknown class
-    spot         the strongest response anywhere in the early layers: a small artefact
+    acquisition  another scanner, stain or protocol: the log Mahalanobis distance of the early
+                 layers' texture statistics to the nearest class
+    content      an unknown class: the log distance of the features to the nearest in a bank
+    spot         a small artefact: the spotter's strongest response, anywhere
 
     score = log sum_w weight_w exp(surprise_w)
 
-A witness's raw score is a log distance. Its surprise is how rare that score is among the training
-images, each scored by a fit that left its patient out. No OOD data is needed.
+A witness's surprise is how rare its raw score is among the training images, each scored by a fit
+that left its patient out. No OOD data is needed. `oodgate.runtime.compiling` writes the same
+arithmetic as ONNX, and this file is its reference.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from detectors.activations import FEATURES, Activations, Array, Need
 from detectors.detector import Detector, Scores, State
 from detectors.gaussians import Gaussians
-from detectors.neighbours import neighbour_distance, unit_length
+from detectors.neighbours import nearest_distance, unit_length
+from detectors.spotter import SPOT
 from detectors.surprise import Surprise
 from detectors.training import TrainingSet
 
-_LEAST_DISTANCE = 1e-9  # a training image lies at distance 0 from itself
-
-
-@dataclass(frozen=True)
-class _Witness:
-    needs: tuple[Need, ...]
-    scaling: Callable[[Array], Array] = unit_length
-    by_class: bool = True
-    with_neighbour: bool = False
-
-    def features(self, activations: Activations) -> Array:
-        return np.hstack([self.scaling(activations[need]) for need in self.needs])
-
-    def fit(self, features: Array, classes: Array) -> State:
-        gaussians = Gaussians.shrunk(features, classes if self.by_class else np.zeros_like(classes))
-        return gaussians._asdict() | ({"bank": features} if self.with_neighbour else {})
-
-    def raw_score(self, features: Array, state: State) -> Array:
-        distances = [Gaussians(state["whitening"], state["means"]).distance(features)]
-        if self.with_neighbour:
-            distances.append(neighbour_distance(features, state["bank"]))
-        score: Array = np.log(np.maximum(distances, _LEAST_DISTANCE)).sum(axis=0)
-        return score
-
-
-_WITNESSES = {
-    "acquisition": _Witness((Need("stem"), Need("stem", "std"), Need("stage1"), Need("stage2"))),
-    "content": _Witness((FEATURES,), with_neighbour=True),
-    "spot": _Witness(
-        (Need("stem", "max"), Need("early", "max"), Need("stage1", "max")),
-        scaling=np.asarray,
-        by_class=False,
-    ),
-}
+TEXTURE = (Need("stem"), Need("stem", "std"), Need("stage1"), Need("stage2"))
+LEAST_DISTANCE = 1e-9  # squared; a training image lies at distance 0 from itself
 
 
 class Fusion(Detector):
-    needs = tuple(need for witness in _WITNESSES.values() for need in witness.needs)
+    needs = (*TEXTURE, FEATURES, SPOT)
 
-    weights: dict[str, PositiveFloat] = Field({"acquisition": 1.0, "content": 2.0, "spot": 1.0})
+    weights: dict[str, PositiveFloat] = Field({"acquisition": 1.0, "content": 4.0, "spot": 1.0})
     folds: int = Field(5, ge=2)
+    bank: PositiveInt = 2048
+    """The most training images that `content` compares with."""
 
     def fit(self, train: TrainingSet) -> State:
-        held_out = train.folds(self.folds)
-        state: dict[str, Array] = {}
-        for name, witness in _WITNESSES.items():
-            features = witness.features(train.activations)
-            raw = np.empty(len(features))
-            for out in held_out:
-                fold = witness.fit(features[~out], train.classes[~out])
-                raw[out] = witness.raw_score(features[out], fold)
-            learned = {**witness.fit(features, train.classes), **Surprise.fit(raw)._asdict()}
-            state |= {f"{name}.{key}": array for key, array in learned.items()}
+        train = train.thinned()
+        held_out = [
+            _raw_scores(train.activations.take(out), self._normal(train.take(~out)))
+            for out in train.folds(self.folds)
+        ]
+        state = dict(self._normal(train))
+        for name in held_out[0]:
+            surprise = Surprise.fit(np.concatenate([raw[name] for raw in held_out]))
+            state |= {f"{name}.{key}": array for key, array in surprise._asdict().items()}
         return state
 
     def score(self, activations: Activations, state: State) -> Scores:
-        terms = {}
-        for name, witness in _WITNESSES.items():
-            own = {k.removeprefix(f"{name}."): a for k, a in state.items() if k.startswith(name)}
-            raw = witness.raw_score(witness.features(activations), own)
-            surprise = Surprise(own["quantiles"], own["tail_scale"])(raw)
-            terms[name] = surprise + np.log(self.weights[name])
+        terms = {
+            name: surprise_of(name, state)(raw) + np.log(self.weights[name])
+            for name, raw in _raw_scores(activations, state).items()
+        }
         return Scores(np.logaddexp.reduce(list(terms.values())), terms)
+
+    def _normal(self, train: TrainingSet) -> State:
+        gaussians = Gaussians.shrunk(_texture(train.activations), train.classes)
+        bank = unit_length(train.thinned(self.bank).activations[FEATURES])
+        return {**gaussians._asdict(), "bank": bank.astype(np.float32)}
+
+
+def surprise_of(witness: str, state: State) -> Surprise:
+    return Surprise(state[f"{witness}.quantiles"], state[f"{witness}.tail_scale"])
+
+
+def _texture(activations: Activations) -> Array:
+    return np.hstack([unit_length(activations[need]) for need in TEXTURE])
+
+
+def _raw_scores(activations: Activations, state: State) -> dict[str, Array]:
+    texture = Gaussians(state["whitening"], state["means"]).distance(_texture(activations))
+    bank = state["bank"].astype(np.float64)
+    content = nearest_distance(unit_length(activations[FEATURES]), bank) ** 2
+    return {
+        "acquisition": np.log(np.maximum(texture, LEAST_DISTANCE)),
+        "content": np.log(np.maximum(content, LEAST_DISTANCE)),
+        "spot": activations[SPOT].max(axis=1),
+    }

@@ -15,7 +15,7 @@ from detectors.training import TrainingSet
 class IHFNearest(Histograms):
     def fit(self, train: TrainingSet) -> State:
         components = self.principal_components(train)
-        return {**components, "bank": self.projected(train.activations, components)}
+        return {**components, "bank": self.projected(train.thinned().activations, components)}
 
     def score(self, activations: Activations, state: State) -> Scores:
         return Scores(nearest_distance(self.projected(activations, state), state["bank"]))

@@ -21,7 +21,7 @@ class KNN(Detector):
     k: PositiveInt = 50
 
     def fit(self, train: TrainingSet) -> State:
-        return {"bank": unit_length(train.activations[FEATURES])}
+        return {"bank": unit_length(train.thinned().activations[FEATURES])}
 
     def score(self, activations: Activations, state: State) -> Scores:
         return Scores(neighbour_distance(unit_length(activations[FEATURES]), state["bank"], self.k))

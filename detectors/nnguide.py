@@ -25,6 +25,7 @@ class NNGuide(Detector):
     share: float = Field(1, gt=0, le=1)
 
     def fit(self, train: TrainingSet) -> State:
+        train = train.thinned()
         order = np.random.default_rng(0).permutation(len(train.activations))
         bank = train.activations.take(order[: max(1, round(self.share * len(order)))])
         confidence = -energy(bank[LOGITS], bank.multilabel)

@@ -23,8 +23,8 @@ class Relation(Detector):
     power: PositiveInt = 1
 
     def fit(self, train: TrainingSet) -> State:
-        bank = unit_length(train.activations[FEATURES])
-        return {"bank": bank, "probabilities": train.activations.probabilities}
+        bank = train.thinned().activations
+        return {"bank": unit_length(bank[FEATURES]), "probabilities": bank.probabilities}
 
     def score(self, activations: Activations, state: State) -> Scores:
         probabilities, scores = activations.probabilities, np.empty(len(activations))

@@ -22,7 +22,7 @@ class SVD(Detector):
         return unit_length(np.log(np.maximum(values, 1e-4 * values[:, :1] + 1e-30)))
 
     def fit(self, train: TrainingSet) -> State:
-        return {"bank": self.measured(train.activations)}
+        return {"bank": self.measured(train.thinned().activations)}
 
     def score(self, activations: Activations, state: State) -> Scores:
         return Scores(nearest_distance(self.measured(activations), state["bank"]))

@@ -50,9 +50,19 @@ class TrainingSet:
         if self.validation is not None:
             return self, self.validation
         out = self.folds(5)[0]
-        return self._take(~out), self._take(out)
+        return self.take(~out), self.take(out)
 
-    def _take(self, rows: Array) -> Self:
+    def thinned(self, most: int = 20_000) -> Self:
+        """At most so many images, drawn from the classes in turn so that a rare one stays whole."""
+        if len(self.classes) <= most:
+            return self
+        shuffled = np.random.default_rng(0).permutation(len(self.classes))
+        by_class = shuffled[np.argsort(self.classes[shuffled], kind="stable")]
+        classes = self.classes[by_class]
+        turn = np.arange(len(classes)) - np.searchsorted(classes, classes)
+        return self.take(np.sort(by_class[np.argsort(turn, kind="stable")[:most]]))
+
+    def take(self, rows: Array) -> Self:
         activations = self.activations.take(rows)
         return replace(
             self, activations=activations, classes=self.classes[rows], groups=self.groups[rows]

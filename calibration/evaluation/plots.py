@@ -13,8 +13,8 @@ from matplotlib.ticker import PercentFormatter
 
 from calibration.evaluation.corruptions import CORRUPTIONS
 from calibration.evaluation.procedure import Evaluation
-from calibration.extraction import Row
 from calibration.metrics import flagged_counts
+from calibration.reading import Row
 from detectors import Array
 from oodgate.imaging import decode
 

@@ -53,8 +53,7 @@ def evaluate(
     scored = []
     for name, (role, dataset) in zip(_names([d for _, d in sets]), sets, strict=True):
         dataset = classes.checked(dataset) if role is Role.ID else dataset
-        limits, unreadable = options.limits, options.max_unreadable
-        found = extract(dataset, network, detectors, limits, unreadable, track, name)
+        found = extract(dataset, network, detectors, options, track, name)
         scored.append(_score(bundle, classes, role, found))
 
     normal_roles = (Role.ID, Role.SHIFT) if full_spectrum else (Role.ID,)

@@ -1,7 +1,7 @@
 """A user's ONNX classifier, and all that can be worked out about it without data."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
@@ -13,13 +13,16 @@ import onnx.inliner
 from pydantic import ValidationError
 
 from detectors import Need
+from detectors.spotter import SPOT, Spotter
 from oodgate.errors import ModelError, OptionError, explain
 from oodgate.imaging import Preprocessing, PreprocessingOptions
 from oodgate.runtime.card import ModelCard, Task
 from oodgate.runtime.dataflow import Tensor, trace
-from oodgate.runtime.network import Batching
+from oodgate.runtime.network import Batching, Network
 from oodgate.runtime.pooling import with_pooling
+from oodgate.runtime.session import Device
 from oodgate.runtime.signature import Signature
+from oodgate.runtime.spotting import with_spotter
 from oodgate.runtime.survey import Survey, survey
 from oodgate.runtime.taps import (
     ROLES,
@@ -117,6 +120,22 @@ class Classifier:
         return with_pooling(
             self.model, self.signature, self.taps, needs, take_log=self.gives_probabilities
         )
+
+    def network(self, needs: Iterable[Need], device: Device = Device.AUTO) -> Network:
+        return Network(
+            self.tapped(needs),
+            taps=self.taps,
+            preprocessing=self.preprocessing,
+            task=self.task,
+            batching=self.batching,
+            gradient=self.gradient,
+            device=device,
+        )
+
+    def with_spotter(self, spotter: Spotter) -> Self:
+        """With the tap `spot`."""
+        model, tap = with_spotter(self.model, self.taps, spotter)
+        return replace(self, model=model, taps=self.taps | {SPOT.tap: tap})
 
 
 def gradient_path(model: Path) -> Path:

@@ -45,7 +45,7 @@ class Tensor:
 
 def trace(graph: onnx.GraphProto, image: str, channels_last: bool) -> dict[str, Tensor]:
     tensors = {image: Tensor(image, channels_last=channels_last)}
-    for node in _in_order(graph):
+    for node in in_order(graph):
         sources = [tensors[name] for name in inputs_of(node) if name in tensors]
         if not sources or node.op_type in _SHAPE_ONLY:
             continue
@@ -63,7 +63,7 @@ def trace(graph: onnx.GraphProto, image: str, channels_last: bool) -> dict[str, 
     return tensors
 
 
-def _in_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+def in_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """Converters to float16 leave nodes out of order, and ONNX Runtime accepts that."""
     producer = {name: i for i, node in enumerate(graph.node) for name in node.output if name}
     after = {

@@ -87,7 +87,8 @@ class Inside:
     def map(self, tap: str) -> Array:
         values = self._positions_last(tap, self.outputs[output_name(Need(tap, "map"))])
         # An SVD would raise on NaN, and the image is refused for its logits anyway.
-        return np.nan_to_num(values.reshape(len(self.tensors), self.graphs.taps[tap].channels, -1))
+        values = np.nan_to_num(values, posinf=0, neginf=0)
+        return values.reshape(len(self.tensors), self.graphs.taps[tap].channels, -1)
 
     def logits_from(self, tap: str, replacement: Array) -> Array:
         values = np.empty_like(self.outputs[output_name(Need(tap, "map"))])

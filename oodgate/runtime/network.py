@@ -61,10 +61,13 @@ class Network:
 
     def __call__(self, tensors: Array, detectors: Collection[Detector]) -> Activations:
         """What these detectors need of (images, channels, height, width), from one shared pass."""
-        parts = (
-            tensors[start : start + self._step] for start in range(0, len(tensors), self._step)
-        )
-        return Activations.join([self._run(part, detectors) for part in parts])
+        return Activations.join([self._run(part, detectors) for part in self._parts(tensors)])
+
+    def maps(self, tensors: Array, taps: Collection[str]) -> Array:
+        """(images, channels, positions): the channels of taps that have the same positions."""
+        insides = map(self._inside, self._parts(tensors))
+        found = [np.hstack([inside.map(tap) for tap in taps]) for inside in insides]
+        return np.concatenate(found)[: len(tensors)]
 
     @property
     def has_run_gradient(self) -> bool:
@@ -73,6 +76,9 @@ class Network:
     def head(self) -> Head | None:
         """None unless the logits are a linear map of the features."""
         return self._inside(probe_tensors(self.preprocessing)[: self._step]).head()
+
+    def _parts(self, tensors: Array) -> list[Array]:
+        return [tensors[start : start + self._step] for start in range(0, len(tensors), self._step)]
 
     def _run(self, tensors: Array, detectors: Collection[Detector]) -> Activations:
         inside = self._inside(tensors)

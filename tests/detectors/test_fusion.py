@@ -5,12 +5,13 @@ from scipy.special import logsumexp
 
 from detectors import FEATURES, Activations, Need, TrainingSet
 from detectors.fusion import Fusion
+from detectors.spotter import SPOT
 from tests.support.activations import draw, training_set
 
 
 @pytest.mark.parametrize(
     ("need", "witness"),
-    [(Need("stem", "std"), "acquisition"), (FEATURES, "content"), (Need("early", "max"), "spot")],
+    [(Need("stem", "std"), "acquisition"), (FEATURES, "content"), (SPOT, "spot")],
 )
 def test_the_witness_that_sees_the_change_weighs_most(need, witness):
     normal, strange = (draw(Fusion.needs, 20, seed=1, strange=s)[0] for s in (False, True))
@@ -28,7 +29,16 @@ def test_near_copies_within_a_patient_do_not_make_new_patients_surprising():
 
     def surprising(groups):
         state = Fusion().fit(TrainingSet(patients.take(slices), classes[slices], groups))
-        return np.mean(Fusion().score(new, state).witnesses["content"] > np.log(2 / 0.05))
+        return np.mean(Fusion().score(new, state).witnesses["content"] > np.log(4 / 0.05))
 
     assert surprising(groups=slices) < 0.1
     assert surprising(groups=np.arange(len(slices))) > 0.5
+
+
+def test_the_bank_stops_growing_and_keeps_all_of_a_rare_class():
+    found, _ = draw(Fusion.needs, 300, seed=0)
+    rare = np.arange(300) % 60 == 0
+    fusion = Fusion(bank=40)
+    state = fusion.fit(TrainingSet(found, rare.astype(int), np.arange(300)))
+    assert len(state["bank"]) == 40
+    assert_allclose(fusion.score(found.take(rare), state).witnesses["content"], np.log(4))

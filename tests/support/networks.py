@@ -1,21 +1,22 @@
 import numpy as np
 
 from detectors import DETECTORS
-from oodgate.runtime import Device, Network
+from detectors.spotter import Spotter
+from oodgate.runtime import Device
+from oodgate.runtime.spotting import spotter_inputs
 
 FUSION = DETECTORS["fusion"]()
 
 
+def any_spotter(classifier):
+    rng, taps = np.random.default_rng(0), classifier.taps
+    channels = sum(taps[role].channels for role in spotter_inputs(taps))
+    return Spotter(rng.normal(size=(channels, 5)), rng.normal(size=5), rng.random(5))
+
+
 def network_of(classifier, detectors):
-    return Network(
-        classifier.tapped(need for detector in detectors for need in detector.needs),
-        taps=classifier.taps,
-        preprocessing=classifier.preprocessing,
-        task=classifier.task,
-        batching=classifier.batching,
-        gradient=classifier.gradient,
-        device=Device.CPU,
-    )
+    needs = [need for detector in detectors for need in detector.needs]
+    return classifier.with_spotter(any_spotter(classifier)).network(needs, Device.CPU)
 
 
 def activations(classifier, tensors, needs=FUSION.needs):

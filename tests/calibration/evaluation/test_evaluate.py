@@ -97,7 +97,8 @@ def test_with_no_ood_data_a_seeded_stress_test_shows_flags_rise(evaluate, sets):
     assert results["stress"].keys() == CORRUPTIONS.keys()
     for kind, (clean, *_, worst) in results["stress"].items():
         assert (clean["accuracy"], clean["flagged"]) == (1, results["sets"]["test"]["flagged"])
-        assert worst["flagged"] > clean["flagged"] + 0.05, kind
+        # These pictures are white noise, and so is a ghost of them.
+        assert worst["flagged"] > clean["flagged"] + (0 if kind == "ghosting" else 0.05), kind
     assert "No OOD data was given" in page
     assert evaluate("--id", sets[0])[0] == results
 

@@ -6,8 +6,10 @@ import torch
 from numpy.testing import assert_allclose
 
 from detectors import FEATURES, LOGITS, Need
+from detectors.spotter import SPOT
 from oodgate.runtime import Classifier
-from tests.support.networks import activations
+from oodgate.runtime.spotting import spotter_inputs
+from tests.support.networks import activations, any_spotter
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the exporters'
 
@@ -42,7 +44,13 @@ def test_the_taps_are_the_modules_that_a_person_would_hook(arch, dynamo, tmp_pat
     with torch.no_grad():
         expected[LOGITS] = model(images)
 
-    found = activations(Classifier.load(path), images, needs=expected)
+    classifier = Classifier.load(path)
+    roles, spotter = spotter_inputs(classifier.taps), any_spotter(classifier)
+    maps = classifier.network(Need(role, "map") for role in roles).maps(images.numpy(), roles)
+    hidden = (maps.swapaxes(1, 2) @ spotter.hidden + spotter.bias).clip(0)
+    expected[SPOT] = torch.tensor(hidden @ spotter.weights).amax(1, keepdim=True)
+
+    found = activations(classifier, images, needs=expected)
     for need, tensor in expected.items():
         assert_allclose(
             found[need], tensor, atol=1e-3 * tensor.abs().max().item(), err_msg=str(need)

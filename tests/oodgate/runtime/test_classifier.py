@@ -14,7 +14,7 @@ from oodgate import ModelError, OptionError
 from oodgate.imaging import PreprocessingOptions
 from oodgate.runtime import Classifier, Task
 from tests.support.graphs import SIZE, Builder, tiny_classifier
-from tests.support.networks import activations
+from tests.support.networks import FUSION, activations
 
 TENSORS = np.random.default_rng(0).normal(
     0, [[[[1]]], [[[2]]], [[[3]]], [[[1]]], [[[5]]]], (5, 3, *SIZE)
@@ -41,7 +41,7 @@ def test_the_taps_are_found_and_pooled_as_numpy_would(model):
     }
     feed = {"image": TENSORS.astype(np.float32)}
     stem, features = ReferenceEvaluator(str(model)).run(["stem", "features"], feed)
-    found = activations(classifier, TENSORS)
+    found = activations(classifier, TENSORS, [*FUSION.needs, Need("stem", "max")])
     assert_allclose(found[FEATURES], features, rtol=1e-4)
     for pooling in ("mean", "std", "max"):
         assert_allclose(found[Need("stem", pooling)], getattr(stem, pooling)((2, 3)), rtol=1e-4)

@@ -1,0 +1,84 @@
+"""A data set as a stream of tensors, with an account of the files that could not be read."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from calibration.options import Options
+from detectors import Array
+from oodgate.data import Dataset, Sample
+from oodgate.errors import DataError, RefusalError
+from oodgate.imaging import Preprocessing, decode
+from oodgate.prefetch import prefetched
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    sample: Sample
+    digest: bytes  # of the tensor, so that a copy in another format is still a copy
+    header_patient: str | None
+    extent: tuple[float, float]  # the least and the greatest value
+    displayed: tuple[float, float] | None  # the values that the file shows as black and white
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    sample: Sample
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{str(self.sample.path)!r}: {self.reason}"
+
+
+class Reader:
+    def __init__(self, dataset: Dataset, preprocessing: Preprocessing, options: Options) -> None:
+        self.skipped: list[Skipped] = []
+        self._dataset = dataset
+        self._preprocessing = preprocessing
+        self._limits = options.limits
+        self._allowed = min(math.ceil(options.max_unreadable * len(dataset)), len(dataset) - 1)
+
+    def read(self, samples: Iterable[Sample]) -> Iterator[tuple[Row, Array]]:
+        for found in prefetched(self._read, samples):
+            if isinstance(found, Skipped):
+                self.skip(found)
+            else:
+                yield found
+
+    def draw(self, count: int) -> list[Sample]:
+        """Readable ones, at random, yet the same however the files are named or listed."""
+        samples = sorted(self._dataset.samples, key=self._file_digest)
+        rows = [row for row, _ in islice(self.read(samples), count)]
+        return [row.sample for row in sorted(rows, key=lambda row: row.digest)]
+
+    def skip(self, skipped: Skipped) -> None:
+        self.skipped.append(skipped)
+        if len(self.skipped) > self._allowed:
+            listing = "".join(f"\n  {entry}" for entry in self.skipped[:10])
+            raise DataError(
+                f"too many unreadable files in {self._dataset.path}: more than {self._allowed} of "
+                f"{len(self._dataset)} (--max-unreadable sets the share). Among them:{listing}"
+            )
+
+    def _read(self, sample: Sample) -> tuple[Row, Array] | Skipped:
+        try:
+            image = decode(sample.read(self._limits), self._limits)
+            tensor = self._preprocessing(image)
+        except RefusalError as refusal:
+            return Skipped(sample, refusal.message)
+        display = image.display
+        return Row(
+            sample,
+            hashlib.sha256(tensor.data).digest(),
+            image.origin.patient,
+            extent=(float(image.values.min()), float(image.values.max())),
+            displayed=display and (float(display.values[0]), float(display.values[-1])),
+        ), tensor
+
+    def _file_digest(self, sample: Sample) -> bytes:
+        try:
+            return hashlib.sha256(sample.read(self._limits)).digest()
+        except RefusalError:
+            return b""

@@ -1,0 +1,34 @@
+"""Teaching the spotter, on training images as they are and with marks drawn on them."""
+
+import numpy as np
+
+from calibration.extraction import Track
+from calibration.options import Options
+from calibration.reading import Reader
+from detectors import Need
+from detectors.spotter import Spotter, most_changed, with_marks
+from oodgate.data import Dataset
+from oodgate.runtime import Classifier
+from oodgate.runtime.spotting import spotter_inputs
+
+_IMAGES = 256
+_MOST_POSITIONS, _MOST_VALUES = 100_000, 2**25  # of each kind, which bounds time and memory
+
+
+def teach_spotter(
+    classifier: Classifier, train: Dataset, options: Options, track: Track
+) -> Spotter:
+    roles = spotter_inputs(classifier.taps)
+    network = classifier.network([Need(role, "map") for role in roles], options.device)
+    reader = Reader(train, classifier.preprocessing, options)
+    samples, rng = reader.draw(_IMAGES), np.random.default_rng(0)
+    normal, marked = [], []
+    for _, tensor in reader.read(track(samples, "marks")):
+        clean = tensor[None]
+        black, span = classifier.preprocessing.unit_range(clean)
+        drawn = black + span * with_marks(((clean - black) / span)[0], rng)[None]
+        before, after = network.maps(np.r_[clean, drawn], roles).swapaxes(1, 2)
+        share = max(1, min(_MOST_POSITIONS, _MOST_VALUES // before.shape[1]) // len(samples))
+        normal.append(before[rng.permutation(len(before))[:share]])
+        marked.append(rng.permutation(most_changed(before, after))[:share])
+    return Spotter.fit(np.concatenate(normal), np.concatenate(marked))
