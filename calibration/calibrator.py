@@ -75,6 +75,7 @@ class Calibrator:
             preprocessing=self.preprocessing,
             task=self.task,
             batching=self.graph.entry.batching,
+            precision=self.graph.entry.precision,
             gradient=self.graph.gradient,
             device=self.options.device,
         )

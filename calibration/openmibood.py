@@ -1,5 +1,6 @@
 """OpenMIBOOD's benchmarks (Gutbrod et al., arXiv:2503.16247): their lists and preprocessing."""
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -44,6 +45,17 @@ PREPROCESSING = {
 def open_list(data: Path, benchmark: Benchmark, split: str, suffix: str = "") -> Dataset:
     name = "_".join(filter(None, (split, benchmark, suffix)))
     return Dataset.open(data / LISTS_FOLDER / benchmark / f"{name}.txt")
+
+
+def open_tuning(data: Path, benchmark: Benchmark, role: str) -> tuple[Dataset, int]:
+    """The list pools several data sets. Gives what is here of it, and how many images are not."""
+    listed = open_list(data, benchmark, "valid", role)
+    here = [sample for sample in listed.samples if sample.path.exists()]
+    if not here:
+        raise DataError(
+            f"none of the images of {listed.path} is here; --tune-on takes another list"
+        )
+    return replace(listed, samples=here), len(listed) - len(here)
 
 
 def open_tests(data: Path, benchmark: Benchmark) -> tuple[list[tuple[Role, Dataset]], list[str]]:

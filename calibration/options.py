@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 from detectors import detector_names
 from oodgate.imaging import Limits
 from oodgate.record import Record
-from oodgate.runtime import Device
+from oodgate.runtime import Device, Precision
 
 AUTO, ALL = "auto", "all"
 
@@ -33,5 +33,6 @@ class Options(Record):
     seed: int = Field(0, ge=0)
     max_unreadable: float = Field(0.05, ge=0, le=1)
     """The share of a data set that may be skipped."""
+    precision: Precision = Precision.FP32
     device: Device = Device.AUTO
     limits: Limits = Limits()

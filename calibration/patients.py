@@ -52,6 +52,16 @@ def check_lists_are_apart(train: Dataset, calibration: Dataset) -> None:
     _refuse_shared("patients", *(_folded(s.group for s in each) for each in sets))
 
 
+def shared_images(rows: Sequence[Row], others: Sequence[Row]) -> int:
+    """How many of `rows` are among the others too, or have a patient who is."""
+
+    def keys(row: Row) -> set[bytes | str]:
+        return {row.digest, *_folded([row.sample.group])}
+
+    seen = {key for row in others for key in keys(row)}
+    return sum(not seen.isdisjoint(keys(row)) for row in rows)
+
+
 def _folded(ids: Iterable[str | None]) -> dict[str, str]:
     return {_fold(name): name for name in ids if name}
 

@@ -1,23 +1,26 @@
 """From a classifier and its data to a bundle."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from calibration.calibrator import Calibrator, Graph
-from calibration.extraction import Track
+import numpy as np
+
+from calibration.calibrator import Calibrator, Fit, Graph
+from calibration.extraction import Extraction, Track
 from calibration.labels import Classes, class_names
 from calibration.options import Options
-from calibration.patients import Patients, check_lists_are_apart
+from calibration.patients import Patients, check_lists_are_apart, shared_images
+from calibration.precision import agreement, lowered
 from calibration.report import Report
 from calibration.selection import Selection
 from calibration.spotting import teach_spotter
 from detectors import Detector
 from detectors.spotter import SPOT
-from oodgate.bundle import GraphEntry, check_destination
+from oodgate.bundle import Bundle, GraphEntry, check_destination
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
-from oodgate.runtime import Classifier
+from oodgate.runtime import Classifier, Precision
 
 
 def calibrate(
@@ -46,7 +49,8 @@ def calibrate(
         check_lists_are_apart(dataset, calibration)
     given, task = options.classes or classifier.card.classes, classifier.task
     classes = Classes(class_names(given, [train, calibration], classifier.class_count, task), task)
-    train = classes.checked(train)
+    train, calibration = classes.checked(train), classes.checked(calibration)
+    original, classifier = classifier, lowered(classifier, train, options, track)
     if any(need.tap == SPOT.tap for d in selection.detectors() for need in d.needs):
         classifier = classifier.with_spotter(teach_spotter(classifier, train, options, track))
     graph = _tapped(classifier, selection.detectors())
@@ -65,15 +69,55 @@ def calibrate(
 
     chosen = [fitted.detector for fitted in fit.detectors.values()]
     steps = replace(steps, graph=_tapped(classifier, chosen))
-    held_out = steps.extract(classes.checked(calibration), "calibration", chosen)
+    held_out = steps.extract(calibration, "calibration", chosen)
     unseen_by = [trained, *([validated] if validated and apart else [])]
     patients = Patients.of([row for found in unseen_by for row in found.rows], held_out.rows)
     bundle = steps.certify(fit, held_out, patients, strange)
+    warnings = [*_on_overlap(trained, validated, strange, held_out, fit), *_on_catch(bundle)]
+    agreed = None
+    if options.precision is not Precision.FP32:
+        agreed = agreement(original, calibration, held_out, classes, options, track)
+        warnings += agreed.warnings()
     others = [trained, validated] if validated else [trained]
-    return steps.save(bundle, out, fit, held_out, strange, others)
+    report = steps.save(bundle, out, fit, held_out, strange, others)
+    return replace(report, agreement=agreed, warnings=report.warnings + warnings)
+
+
+def _on_overlap(
+    trained: Extraction,
+    validated: Extraction | None,
+    strange: Sequence[Extraction],
+    held_out: Extraction,
+    fit: Fit,
+) -> Iterator[str]:
+    """Only warnings: two sources may well number their patients alike."""
+    if validated and (count := shared_images(validated.rows, trained.rows)):
+        yield (
+            f"{count:,} of the --validation images, or their patients, are in --train too. They "
+            "look too normal, which misleads whatever is tuned on them."
+        )
+    for found in strange:
+        learned = np.isin(found.fingerprints, fit.fingerprints).any()
+        if learned and (count := shared_images(found.rows, held_out.rows)):
+            yield (
+                f"{count:,} images of {found.title} went into fitting, and have the patient ids of "
+                "calibration images. If those are the same patients, the promise may not hold."
+            )
+
+
+def _on_catch(bundle: Bundle) -> Iterator[str]:
+    name = bundle.manifest.detector
+    highest = bundle.calibration.scores[name].values.max()
+    if bundle.manifest.promise.catch and bundle.threshold(name).value > highest:
+        yield (
+            "The --ood images are so strange that the threshold lies above each normal score. "
+            "The guard will miss subtler ones: give harder --ood data, or omit --catch."
+        )
 
 
 def _tapped(classifier: Classifier, detectors: Iterable[Detector]) -> Graph:
     model = classifier.tapped(need for detector in detectors for need in detector.needs)
-    entry = GraphEntry(batching=classifier.batching, taps=classifier.taps)
+    entry = GraphEntry(
+        batching=classifier.batching, precision=classifier.precision, taps=classifier.taps
+    )
     return Graph(model, entry, classifier.gradient)

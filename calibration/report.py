@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from calibration.certification import plain_rank
 from calibration.extraction import Extraction
 from calibration.metrics import auroc, fpr95
+from calibration.precision import Agreement
 from calibration.reading import Skipped
 from oodgate.bundle import Bundle, Manifest
 from oodgate.threshold import Threshold
@@ -36,6 +37,7 @@ class Report:
     detections: list[Detection]
     skipped: list[Skipped]
     warnings: list[str]
+    agreement: Agreement | None = None  # where the precision was lowered
 
 
 def both_thresholds(bundle: Bundle, detector: str) -> tuple[Threshold, Threshold]:

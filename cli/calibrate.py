@@ -9,8 +9,9 @@ from cli import options
 from cli.terminal import complain, show_fields, track
 from detectors import DETECTORS
 from oodgate.data import Dataset
+from oodgate.data.dataset import check_labels_occur
 from oodgate.imaging import Limits
-from oodgate.runtime import Classifier, Device
+from oodgate.runtime import Classifier, Device, Precision
 
 _DATA = "A folder, class folders or a CSV list."
 
@@ -38,6 +39,10 @@ def calibrate(
     group_pattern: options.GroupPatternOption = None,
     seed: Annotated[int, Option(help="Draws the one image of each patient.")] = 0,
     device: options.DeviceOption = Device.AUTO,
+    precision: Annotated[
+        Precision,
+        Option(help="int8 is faster on a CPU; tf32 and fp16 on a GPU.", case_sensitive=False),
+    ] = Precision.FP32,
     classes: options.ClassesOption = None,
     task: options.TaskOption = None,
     tap: options.TapOption = None,
@@ -67,6 +72,7 @@ def calibrate(
         classes=options.names(classes),
         seed=seed,
         max_unreadable=max_unreadable,
+        precision=precision,
         device=device,
         limits=Limits(max_bytes=max_bytes, max_pixels=max_pixels),
     )
@@ -82,11 +88,11 @@ def calibrate(
     )
     pattern = options.pattern(group_pattern)
 
-    def normal(path: Path, split: str) -> Dataset:
-        return Dataset.open(path, pattern, split).divided(options.names(hold_out) or ())[0]
-
-    train_set, calibration_set = normal(train, "train"), normal(calibration, "val")
-    validation_set = normal(validation, "val") if validation else None
+    given = (train, "train"), (calibration, "val"), (validation, "val")
+    whole = [Dataset.open(path, pattern, split) for path, split in given if path]
+    unknown = options.names(hold_out) or ()
+    check_labels_occur(unknown, whole)
+    train_set, calibration_set, *validation_set = (each.divided(unknown)[0] for each in whole)
     ood_sets = [Dataset.open(path, split="val") for path in ood or ()]
     classifier = Classifier.load(model, chosen, taps=options.taps(tap), task=task)
     show_fields({"Preprocessing": classifier.preprocessing})
@@ -102,7 +108,7 @@ def calibrate(
         train=train_set,
         calibration=calibration_set,
         out=out,
-        validation=validation_set,
+        validation=validation_set[0] if validation_set else None,
         ood=ood_sets,
         options=choices,
         track=track,

@@ -8,8 +8,9 @@ from typer import Argument, Option
 
 from cli import options
 from cli.terminal import complain, track
-from oodgate import DataError, OptionError
+from oodgate import DataError
 from oodgate.data import Dataset
+from oodgate.data.dataset import check_labels_occur
 from oodgate.imaging import Limits
 from oodgate.runtime import Device
 
@@ -55,13 +56,14 @@ def evaluate(
             complain(f"Warning: {error}, so each image of {dataset.name} counts as a patient.")
             return dataset
 
-    kept, held_out = Dataset.open(normal, pattern, "test").divided(options.names(hold_out) or ())
+    whole, unknown = Dataset.open(normal, pattern, "test"), options.names(hold_out) or ()
+    check_labels_occur(unknown, [whole])
+    kept, held_out = whole.divided(unknown)
     sets = [(Role.ID, kept)]
     if hold_out:
-        if not held_out.samples:
-            raise OptionError(f"{normal} has no image with a label among {hold_out!r}")
         sets.append((Role.NEAR, replace(held_out, path=Path("held_out"))))
-    for role, paths in ((Role.SHIFT, shift), (Role.NEAR, near), (Role.FAR, far)):
+    sets += [(Role.SHIFT, opened(path).divided(unknown)[0]) for path in shift or ()]
+    for role, paths in ((Role.NEAR, near), (Role.FAR, far)):
         sets += [(role, opened(path)) for path in paths or ()]
     limits = Limits(max_bytes=max_bytes, max_pixels=max_pixels)
     out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be made

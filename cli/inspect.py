@@ -54,6 +54,7 @@ def _show_bundle(path: Path) -> None:
             "Classes": f"{', '.join(manifest.classes)} ({manifest.task})",
             "Accuracy": "no labels" if manifest.accuracy is None else f"{manifest.accuracy:.1%}",
             "Preprocessing": manifest.preprocessing,
+            "Precision": manifest.precision,
             "Promise": manifest.promise,
             "Versions": ", ".join(f"{name} {v}" for name, v in manifest.versions.items()),
         }

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 import oodgate
 from cli.calibrate import calibrate
+from cli.compile import compile_bundle
 from cli.demo.command import demo
 from cli.evaluate import evaluate
 from cli.export import export
@@ -28,6 +29,7 @@ for command in (
     *(serve, replay, log, recalibrate, openmibood),
 ):
     app.command()(command)
+app.command("compile")(compile_bundle)
 
 
 def _show_version(asked: bool) -> None:

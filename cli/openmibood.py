@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from cli import options
 from cli.terminal import complain, show_fields, track
+from oodgate import OptionError
 from oodgate.runtime import Classifier, Device
 
 
@@ -24,13 +25,18 @@ def openmibood(
 ) -> None:
     """Run one of OpenMIBOOD's benchmarks: fit, tune on its validation lists, and evaluate."""
     from calibration import Options, calibrate, evaluation
-    from calibration.openmibood import PREPROCESSING, Benchmark, open_list, open_tests
+    from calibration.openmibood import PREPROCESSING, Benchmark, open_list, open_tests, open_tuning
     from cli.findings import show_evaluation
 
     which = Benchmark(benchmark)
+    if which is Benchmark.OASIS3:
+        raise OptionError("the images of oasis3 are volumes, and oodgate reads only 2D images")
     sets, absent = open_tests(data, which)
     if absent:
         complain(f"Warning: the means leave out {', '.join(absent)}, whose images are absent.")
+    tuning, missing = open_tuning(data, which, tune_on)
+    if missing:
+        complain(f"Warning: tuning goes without {missing:,} absent images of {tuning.name}.")
     classifier = Classifier.load(model, PREPROCESSING[which])
     show_fields({"Preprocessing": classifier.preprocessing})
     # The protocol has no calibration set, so the threshold is a plain quantile of `valid`.
@@ -41,7 +47,7 @@ def openmibood(
         train=open_list(data, which, "train"),
         calibration=validation,
         validation=validation,
-        ood=[open_list(data, which, "valid", tune_on)],
+        ood=[tuning],
         out=out / "bundle",
         options=choices,
         track=track,

@@ -6,6 +6,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import httpx
 
@@ -85,10 +86,12 @@ def _dealt(cases: list[Case], rng: random.Random) -> Iterator[Case]:
 
 def _send(client: httpx.Client, sample: Sample, headers: dict[bytes, bytes]) -> str:
     try:
-        reply = client.post("/v1/predict", content=sample.read(Limits()), headers=headers)
+        post = partial(client.post, "/v1/predict", content=sample.read(Limits()), headers=headers)
     except RefusalError as refusal:
         complain(f"{sample.path}: {refusal}")
         return "not judged"
+    while (reply := post()).status_code == httpx.codes.TOO_MANY_REQUESTS:
+        time.sleep(1)
     if not reply.is_success:
         complain(f"{sample.path}: {reply.status_code} {reply.text:.200}")
         return "not judged"

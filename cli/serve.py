@@ -27,7 +27,9 @@ def serve(
     bundle: Annotated[Path, Argument(envvar="OODGATE_BUNDLE", help="From `oodgate calibrate`.")],
     host: Annotated[str, _setting("HOST", "The address to listen on.")] = "127.0.0.1",
     port: PortOption = 3000,
-    workers: Annotated[int, _setting("WORKERS", "Processes.")] = _DEFAULT.workers,
+    workers: Annotated[
+        int, _setting("WORKERS", "Processes; 0 goes by the cores.")
+    ] = _DEFAULT.workers,
     threads: Annotated[
         int, _setting("THREADS", "For each worker's model; 0 shares out the cores.")
     ] = _DEFAULT.threads,
@@ -42,6 +44,9 @@ def serve(
         int, _setting("MAX_PIXELS", "Of an image.", _LIMITS)
     ] = _DEFAULT.max_pixels,
     max_files: Annotated[int, _setting("MAX_FILES", "Of a batch.", _LIMITS)] = _DEFAULT.max_files,
+    max_queue: Annotated[
+        int, _setting("MAX_QUEUE", "Requests in a worker; more get 429.", _LIMITS)
+    ] = _DEFAULT.max_queue,
     max_sources: Annotated[
         int, _setting("MAX_SOURCES", "Further ones count as `other`.", _LIMITS)
     ] = _DEFAULT.max_sources,

@@ -17,6 +17,7 @@ def show_report(report: Report, out: Path) -> None:
             "Bundle": f"{out} (id {report.bundle_id}), calibrated on {manifest.calibrated_on}",
             "Classes": ", ".join(manifest.classes),
             "Accuracy": _accuracy(report),
+            "Precision": _precision(report),
             "Detector": f"{manifest.detector}, fitted on {manifest.training_images:,} images",
             "Threshold": _threshold(report),
         }
@@ -81,6 +82,15 @@ def _accuracy(report: Report) -> str:
         return "unknown: no calibration image is labelled with one of the classes"
     of_what = " (top finding)" if report.manifest.task is Task.MULTILABEL else ""
     return f"{accuracy:.1%} on the calibration images{of_what}"
+
+
+def _precision(report: Report) -> str:
+    text, agreement = str(report.manifest.precision), report.agreement
+    if agreement:
+        text += f", with the class of fp32 on {agreement.same_class:.1%} of those images"
+    if agreement and agreement.accuracy_before is not None:
+        text += f"; the accuracy in fp32 is {agreement.accuracy_before:.1%}"
+    return text
 
 
 def _threshold(report: Report) -> str:

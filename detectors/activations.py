@@ -15,9 +15,10 @@ class Need(NamedTuple):
 
     tap: str
     pooling: Literal["mean", "std", "max", "map"] = "mean"  # "map" keeps it whole, for `measure`
+    sampled: bool = False  # an even grid of a large map's positions will do, and costs far less
 
     def __str__(self) -> str:
-        return f"{self.tap}.{self.pooling}"
+        return f"{self.tap}.{self.pooling}" + ".sampled" * self.sampled
 
 
 LOGITS = Need("logits")

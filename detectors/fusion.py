@@ -8,8 +8,9 @@
     score = log sum_w weight_w exp(surprise_w)
 
 A witness's surprise is how rare its raw score is among the training images, each scored by a fit
-that left its patient out. No OOD data is needed. `oodgate.runtime.compiling` writes the same
-arithmetic as ONNX, and this file is its reference.
+that left its patient out. The spotter is the exception: it is taught once, on a few of them, before
+this fit. No OOD data is needed. `oodgate.runtime.compiling` writes the same arithmetic as ONNX, and
+this file is its reference.
 """
 
 import numpy as np
@@ -23,7 +24,13 @@ from detectors.spotter import SPOT
 from detectors.surprise import Surprise
 from detectors.training import TrainingSet
 
-TEXTURE = (Need("stem"), Need("stem", "std"), Need("stage1"), Need("stage2"))
+TEXTURE = (
+    Need("stem", sampled=True),
+    Need("stem", "std", sampled=True),
+    Need("stage1", sampled=True),
+    Need("stage2", sampled=True),
+)
+WITNESSES = ("acquisition", "content", "spot")
 LEAST_DISTANCE = 1e-9  # squared; a training image lies at distance 0 from itself
 
 
@@ -42,7 +49,7 @@ class Fusion(Detector):
             for out in train.folds(self.folds)
         ]
         state = dict(self._normal(train))
-        for name in held_out[0]:
+        for name in WITNESSES:
             surprise = Surprise.fit(np.concatenate([raw[name] for raw in held_out]))
             state |= {f"{name}.{key}": array for key, array in surprise._asdict().items()}
         return state

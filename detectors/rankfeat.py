@@ -24,7 +24,7 @@ class RankFeat(Detector):
 
     def measure(self, network: Pass) -> Array:
         logits = [
-            network.logits_from(tap, _less_rank_one(network.map(tap))) for tap, _ in self.needs
+            network.logits_from(n.tap, _less_rank_one(network.map(n.tap))) for n in self.needs
         ]
         mean: Array = np.mean(logits, axis=0)
         return mean

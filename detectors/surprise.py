@@ -17,7 +17,9 @@ class Surprise(NamedTuple):
 
     @classmethod
     def fit(cls, scores: Array) -> Self:
-        quantiles = np.quantile(scores, _LEVELS)
+        # Kept apart, since at a tie the curve would jump, and rounding would decide the surprise.
+        apart = 1e-3 * (scores.std() or 1.0) * np.arange(len(_LEVELS))
+        quantiles = np.maximum.accumulate(np.quantile(scores, _LEVELS) - apart) + apart
         excess = scores[scores > quantiles[-1]] - quantiles[-1]
         # A handful of images can show almost no tail, which would make any excess enormous.
         tail_scale = max(excess.mean() if excess.size else 0.0, 0.05 * scores.std()) or 1.0
@@ -27,3 +29,9 @@ class Surprise(NamedTuple):
         body = np.interp(scores, self.quantiles, -np.log1p(-_LEVELS), left=0.0)
         surprise: Array = body + np.maximum(scores - self.quantiles[-1], 0) / self.tail_scale
         return surprise
+
+    def ramps(self) -> tuple[Array, Array, Array]:
+        """The start, width and slope of each piece of the curve."""
+        widths = np.diff(self.quantiles)
+        slopes = np.diff(-np.log1p(-_LEVELS)) / widths
+        return self.quantiles, np.r_[widths, np.inf], np.r_[slopes, 1 / self.tail_scale]

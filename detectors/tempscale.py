@@ -3,7 +3,8 @@
     score = -max_c softmax(z / T)_c
 
 T minimises the negative log-likelihood of held-out images. It is found by a bounded search between
-0.05 and 100; OpenMIBOOD's optimiser can stop short of the minimum, so its T differs.
+0.05 and 100; OpenMIBOOD's optimiser can stop short of the minimum, so its T differs. If the model
+makes no error on those images, or they have no labels, T is 1 and this is `msp`.
 """
 
 import numpy as np

@@ -50,6 +50,7 @@ class Cause(StrEnum):
     NON_FINITE_OUTPUT = "non_finite_output"
     BAD_REQUEST = "bad_request"
     UPLOAD_TIMEOUT = "upload_timeout"
+    OVERLOADED = "overloaded"
 
 
 class RefusalError(OodgateError):

@@ -10,9 +10,11 @@ import numpy as np
 
 from detectors import Array, Scores
 from oodgate.bundle import Bundle, load_bundle
+from oodgate.bundle.guarded import guarded
 from oodgate.bundle.probing import check_probes
 from oodgate.errors import Cause, OptionError, RefusalError
 from oodgate.imaging import Limits, Origin, decode, read_file
+from oodgate.prefetch import prefetched
 from oodgate.runtime import Device, Network, Task
 from oodgate.runtime.network import batches
 from oodgate.verdict import Judgement, Opinion, Prediction, Verdict
@@ -21,7 +23,7 @@ File = str | os.PathLike[str] | bytes
 
 
 class Prepared(NamedTuple):
-    tensor: Array | RefusalError
+    tensor: Array | RefusalError  # compact
     origin: Origin
 
 
@@ -55,13 +57,15 @@ class Guard:
         if device not in list(Device):
             raise OptionError(f"device must be one of {', '.join(Device)}, got {device!r}")
         contents, bundle_id = load_bundle(Path(bundle))
+        contents = guarded(contents)
         network = contents.network(Device(device), threads)
         check_probes(network, contents)
+        network.warm_up([fitted.detector for fitted in contents.detectors.values()])
         return cls(contents, bundle_id, network, limits)
 
     def predict(self, image: File) -> Verdict:
         """Judge a file, given as its path or its bytes. Raises `RefusalError` if it cannot."""
-        (outcome,) = self.predict_many([image])
+        (outcome,) = self.judge([self.prepare(image)])
         if isinstance(outcome, RefusalError):
             raise outcome
         return outcome
@@ -70,8 +74,8 @@ class Guard:
         """Judge files in batches, in order. A refusal is yielded, and costs only its own file."""
         if isinstance(images, str | bytes):
             raise TypeError("predict_many takes an iterable of files; for one, call predict")
-        for batch in batches(images):
-            yield from self.judge([self.prepare(image) for image in batch])
+        for batch in batches(prefetched(self.prepare, images)):
+            yield from self.judge(batch)
 
     def prepare(self, image: File) -> Prepared:
         """The first half of a prediction: decode and preprocess."""
@@ -83,7 +87,7 @@ class Guard:
                 raise TypeError(f"give an image as a path or as bytes, got {type(image).__name__}")
             decoded = decode(bytes(image), self.limits)
             origin = decoded.origin
-            return Prepared(self.manifest.preprocessing(decoded), origin)
+            return Prepared(self.manifest.preprocessing.compact(decoded), origin)
         except RefusalError as refusal:  # whose traceback holds the pixels
             return Prepared(RefusalError(refusal.cause, refusal.message), origin)
 
@@ -94,6 +98,8 @@ class Guard:
         return [t if isinstance(t, RefusalError) else next(outcomes) for t, _ in batch]
 
     def _judge(self, tensors: Sequence[Array]) -> list[Verdict | RefusalError]:
+        if len({tensor.dtype for tensor in tensors}) > 1:
+            tensors = [self.manifest.preprocessing.normalised(tensor) for tensor in tensors]
         with np.errstate(all="ignore"):
             activations = self._network(np.stack(tensors), self._methods)
             scores = {name: fitted.score(activations) for name, fitted in self._detectors.items()}

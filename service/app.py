@@ -27,6 +27,7 @@ _STATUS = {  # any other cause is 422
     Cause.TOO_MANY_FILES: 413,
     Cause.TOO_MANY_PIXELS: 413,
     Cause.UNSUPPORTED_FORMAT: 415,
+    Cause.OVERLOADED: 429,
 }
 
 
@@ -58,7 +59,8 @@ def create_app(gate: Gate) -> ASGIApp:
 async def _error_reply(_: Request, error: Exception) -> Response:
     match error:
         case RefusalError():
-            return _reply(_STATUS.get(error.cause, 422), error.cause, error.message)
+            retry = {"Retry-After": "1"} if error.cause is Cause.OVERLOADED else None
+            return _reply(_STATUS.get(error.cause, 422), error.cause, error.message, retry)
         case RequestValidationError():
             return _reply(400, Cause.BAD_REQUEST, explain(error))
         case HTTPException(status_code=status):

@@ -25,7 +25,7 @@ settings = Settings()
 
 @bentoml.service(
     name="oodgate",
-    workers=settings.workers,
+    workers=settings.worker_count,
     http={"host": "127.0.0.1"},
     traffic={"timeout": settings.upload_timeout + 300},
     # Both record the raw path of each request, which has no bound and may hold a patient's id.

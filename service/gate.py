@@ -2,18 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from anyio import CapacityLimiter, to_thread
-
-from oodgate import Guard, RefusalError, Verdict
+from oodgate import Cause, Guard, RefusalError, Verdict
 from oodgate.errors import LogError
 from oodgate.imaging import Origin
-from oodgate.runtime.network import batches
+from service.batcher import Batcher
+from service.judging import Judge, Judged, Outcome
 from service.loader import Loader
 from service.log import Database, Lane
 from service.log.writing import Entry, forget, record
@@ -24,10 +23,9 @@ from service.shift.status import Alarm, Shift
 from service.shift.watch import Watch
 from service.state import open_state
 
-Outcome = Verdict | RefusalError
+Answered = tuple[Watch, Sender, list[Judged]]
 Result = TypeVar("Result")
 
-_JOBS_AT_ONCE = 4  # one large image holds up no other, and memory stays bounded
 _ROUND_SECONDS = 5
 logger = logging.getLogger("bentoml.oodgate")
 
@@ -37,6 +35,7 @@ class Served:
     """All that changes with the bundle. A request keeps the one that it began with."""
 
     guard: Guard
+    judge: Judge
     watch: Watch
 
 
@@ -48,21 +47,29 @@ class Gate:
         guard = self._loader.load()
         self._database, self._case_key = open_state(settings, guard.bundle_id)
         self._serve(guard)
-        self._limiter = CapacityLimiter(_JOBS_AT_ONCE)
+        self._queued = 0
+        self._records = Batcher(self._write, settings.max_queue)
         self._writing = Lane("record verdicts", deadline=3)
         self._watching = Lane("keep the shift alarm", deadline=5)  # within a scrape's 10 s
         self._reading = Lane("read the log", deadline=30)
+
+    def check_room(self) -> None:
+        if self._queued >= self.settings.max_queue:
+            message = f"{self._queued} requests are ahead of this one; send it again in a second"
+            raise RefusalError(Cause.OVERLOADED, message)
 
     async def judge(
         self, files: list[bytes], sender: Sender, stopwatch: Stopwatch
     ) -> list[Outcome]:
         """A verdict is in the log, or counted as missing from it, before it is returned."""
         served = self.served
-        judged = await to_thread.run_sync(
-            self._judge, served.guard, files, stopwatch, limiter=self._limiter
-        )
+        self._queued += 1
+        try:
+            judged = await served.judge(files, stopwatch)
+        finally:
+            self._queued -= 1
         with stopwatch.stage("log"):
-            await self._record(served, sender, judged)
+            await self._records.submit((served.watch, sender, judged))
         sources = [served.watch.label(sender.source_of(origin)) for _, origin in judged]
         for source, (outcome, _) in zip(sources, judged, strict=True):
             self.metrics.count(served.guard, source, outcome)
@@ -72,7 +79,8 @@ class Gate:
     async def refuse(self, sender: Sender, refusal: RefusalError) -> None:
         """Count a request that brought no file to judge."""
         served = self.served
-        await self._record(served, sender, [(refusal, Origin())])
+        if refusal.cause is not Cause.OVERLOADED:  # which must not wait for the log
+            await self._records.submit((served.watch, sender, [(refusal, Origin())]))
         self.metrics.count(served.guard, served.watch.label(sender.source_of(Origin())), refusal)
 
     async def shift(self) -> Shift:
@@ -108,46 +116,37 @@ class Gate:
         await self.shift()
         with suppress(LogError):
             await self._watching.run(partial(forget, self._database, self.settings.retention_days))
-        if self.settings.follow and (guard := await to_thread.run_sync(self._loader.load_changed)):
+        if self.settings.follow and (guard := await asyncio.to_thread(self._loader.load_changed)):
             self._serve(guard)
 
     def _serve(self, guard: Guard) -> None:
-        self.served = Served(guard, Watch(self._database, guard, self.settings))
+        judge = Judge(guard, self.metrics, self.settings.threads_of_worker)
+        self.served = Served(guard, judge, Watch(self._database, guard, self.settings))
         self.metrics.announce(guard)
 
-    def _judge(
-        self, guard: Guard, files: list[bytes], stopwatch: Stopwatch
-    ) -> list[tuple[Outcome, Origin]]:
-        judged: list[tuple[Outcome, Origin]] = []
-        for batch in batches(files):
-            with stopwatch.stage("decode"):
-                prepared = [guard.prepare(file) for file in batch]
-            with stopwatch.stage("model"):
-                outcomes = guard.judge(prepared)
-            self.metrics.count_batch(sum(isinstance(outcome, Verdict) for outcome in outcomes))
-            judged += zip(outcomes, (origin for _, origin in prepared), strict=True)
-        return judged
-
-    async def _record(
-        self, served: Served, sender: Sender, judged: Sequence[tuple[Outcome, Origin]]
-    ) -> None:
-        verdicts = [(v, origin) for v, origin in judged if isinstance(v, Verdict)]
+    async def _write(self, requests: list[Answered]) -> list[None]:
+        """Requests that finish together share one transaction."""
 
         def write() -> None:
-            served.watch.admit(dict.fromkeys(sender.source_of(origin) for _, origin in judged))
-            entries = [
-                Entry(
-                    verdict,
-                    served.watch.label(sender.source_of(origin)),
-                    sender.case_hash(origin, self._case_key),
-                    self.settings.case_gap if sender.more_may_come(origin) else 0,
-                )
-                for verdict, origin in verdicts
-            ]
-            if entries:
+            if entries := [entry for request in requests for entry in self._entries(*request)]:
                 record(self._database, entries)
 
         try:
             await self._writing.run(write)
         except LogError:
-            self.metrics.count_unrecorded(len(verdicts))
+            outcomes = (outcome for *_, judged in requests for outcome, _ in judged)
+            self.metrics.count_unrecorded(sum(isinstance(o, Verdict) for o in outcomes))
+        return [None] * len(requests)
+
+    def _entries(self, watch: Watch, sender: Sender, judged: list[Judged]) -> list[Entry]:
+        watch.admit(dict.fromkeys(sender.source_of(origin) for _, origin in judged))
+        return [
+            Entry(
+                verdict,
+                watch.label(sender.source_of(origin)),
+                sender.case_hash(origin, self._case_key),
+                self.settings.case_gap if sender.more_may_come(origin) else 0,
+            )
+            for verdict, origin in judged
+            if isinstance(verdict, Verdict)
+        ]

@@ -1,7 +1,6 @@
 """Loading the bundle into a worker, and again when another takes its place."""
 
 import logging
-import os
 
 from oodgate import Guard, OodgateError
 from service.settings import Settings
@@ -16,8 +15,7 @@ class Loader:
 
     def load(self) -> Guard:
         settings = self._settings
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        threads = settings.threads or max(1, (cores or 1) // settings.workers)
+        threads = settings.threads_of_worker
         folder = settings.bundle.resolve()  # once, in case it is a link that is being moved
         return Guard.load(folder, device=settings.device, threads=threads, limits=settings.limits)
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from oodgate import RefusalError, Verdict
 from oodgate.imaging import Preprocessing
 from oodgate.record import Record
-from oodgate.runtime import Device, Task
+from oodgate.runtime import Device, Precision, Task
 from oodgate.threshold import Promise
 from service.origins import printable
 
@@ -53,6 +53,7 @@ class RequestLimits(Record):
     max_bytes: int
     max_pixels: int
     max_files: int
+    max_queue: int
     upload_timeout: float
 
 
@@ -62,6 +63,7 @@ class Info(Record):
     created: datetime
     device: Device
     """Where the model really runs."""
+    precision: Precision
     task: Task
     classes: tuple[str, ...]
     preprocessing: Preprocessing

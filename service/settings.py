@@ -16,8 +16,10 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from oodgate import Limits
 from oodgate.runtime import Device
+from oodgate.runtime.cores import usable_cores
 
 _PREFIX = "OODGATE_"
+_CORES_A_WORKER, _MOST_WORKERS = 4, 4
 
 
 class Settings(BaseSettings):
@@ -28,12 +30,13 @@ class Settings(BaseSettings):
     bundle: Path = Path(__file__).parents[1] / "bundle"  # where a bento has it
     follow: bool = False
     device: Device = Device.AUTO
-    workers: PositiveInt = 1
+    workers: NonNegativeInt = 0
     threads: NonNegativeInt = 0
 
     max_bytes: PositiveInt = Limits().max_bytes
     max_pixels: PositiveInt = Limits().max_pixels
     max_files: PositiveInt = 256
+    max_queue: PositiveInt = 32
     upload_timeout: PositiveFloat = 60
 
     state: Path | None = None
@@ -66,6 +69,15 @@ class Settings(BaseSettings):
     @property
     def limits(self) -> Limits:
         return Limits(max_bytes=self.max_bytes, max_pixels=self.max_pixels)
+
+    @property
+    def worker_count(self) -> int:
+        """Threads answer a lone request sooner, but one interpreter keeps only a few cores busy."""
+        return self.workers or min(max(1, usable_cores() // _CORES_A_WORKER), _MOST_WORKERS)
+
+    @property
+    def threads_of_worker(self) -> int:
+        return self.threads or max(1, usable_cores() // self.worker_count)
 
     def environment(self) -> dict[str, str]:
         """These settings as the workers read them."""

@@ -19,13 +19,14 @@ def _on_normal(evaluation: Evaluation) -> Iterator[str]:
     results, promise = evaluation.results, evaluation.bundle.manifest.promise
     first, *shifted = (results.sets[scored.name] for scored in evaluation.normal)
     if promise.catch:
-        aim = f"is not certified, and was set to catch {promise.catch:.0%} of some OOD images"
+        aim = f"is not certified, and was set to catch {100 * promise.catch:.4g}% of some OOD data"
     else:
         kind = "promises at most" if promise.certified else "is not certified, and aims at"
         aim = f"{kind} {1 - promise.keep:.1%}"
+    low, high = first.flagged_interval
     yield (
-        f"The guard flags {first.flagged:.1%} of {first.images:,} normal images. "
-        f"Its threshold {aim}."
+        f"The guard flags {first.flagged:.1%} of {first.images:,} normal images "
+        f"(95% interval {low:.1%} to {high:.1%}). Its threshold {aim}."
     )
     if shifted:
         share = np.average([s.flagged for s in shifted], weights=[s.images for s in shifted])

@@ -30,17 +30,27 @@ def measure(
             key: tuple(np.percentile(np.concatenate([part[key] for part in draws]), (2.5, 97.5)))
             for key in whole
         }
-        # A bootstrap of no event has no spread. Clopper and Pearson's bound takes its place.
         for key, sets in (("miss_rate", [ood]), ("false_flag_rate", normal)):
-            edge = 0.025 ** (1 / sum(s.patients.max() + 1 for s in sets))
-            intervals[key] = {0: (0, 1 - edge), 1: (edge, 1)}.get(whole[key][0], intervals[key])
+            intervals[key] = _without_events(whole[key][0], sets) or intervals[key]
         results[name] = Detection(**{k: v[0] for k, v in whole.items()}, intervals=intervals)
     return results
+
+
+def flagged_interval(scored: ScoredSet) -> tuple[float, float]:
+    whole, *draws = (counts @ scored.flagged / counts.sum(axis=1) for counts in _draws([scored]))
+    low, high = np.percentile(np.concatenate(draws), (2.5, 97.5))
+    return _without_events(whole[0], [scored]) or (low, high)
 
 
 def mean_rates(detections: Sequence[Detection]) -> Rates:
     means = {k: np.mean([getattr(d, k) for d in detections]) for k in Rates.model_fields}
     return Rates.model_validate(means)
+
+
+def _without_events(rate: float, sets: Sequence[ScoredSet]) -> tuple[float, float] | None:
+    """A bootstrap of a rate of 0 or 1 has no spread. Clopper and Pearson's bound has."""
+    edge = 0.025 ** (1 / sum(s.patients.max() + 1 for s in sets))
+    return {0.0: (0, 1 - edge), 1.0: (edge, 1)}.get(rate)
 
 
 def _draws(sets: Sequence[ScoredSet]) -> Iterator[Array]:

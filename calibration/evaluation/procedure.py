@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import binom
 
 from calibration.evaluation.classification import classify
-from calibration.evaluation.detection import FEWEST_PATIENTS, mean_rates, measure
+from calibration.evaluation.detection import FEWEST_PATIENTS, flagged_interval, mean_rates, measure
 from calibration.evaluation.results import Detection, Results, Role, SetResult
 from calibration.evaluation.scored import ScoredSet
 from calibration.evaluation.stress import stress
@@ -120,6 +120,7 @@ def _summary(scored: ScoredSet) -> SetResult:
         patients=scored.patients.max() + 1,
         skipped=len(scored.found.skipped),
         flagged=scored.flagged.mean(),
+        flagged_interval=flagged_interval(scored),
         all=classify(scored, np.ones_like(scored.flagged)),
         accepted=classify(scored, ~scored.flagged),
     )
@@ -146,6 +147,12 @@ def _on_data(bundle: Bundle, sets: Sequence[ScoredSet]) -> Iterator[str]:
                 )
         if skipped := len(scored.found.skipped):
             yield f"{skipped:,} files of {name} could not be judged, and are left out."
+        ids = {(row.sample.group, row.header_patient) for row in scored.found.rows}
+        if len(ids) == 1 and (only := ids.pop())[0] is None and only[1] and len(prints) > 1:
+            yield (
+                f"All images of {name} have one PatientID, which is taken for a placeholder. "
+                "If they are of one patient, its intervals are too narrow."
+            )
         if (patients := scored.patients.max() + 1) < FEWEST_PATIENTS:
             yield f"{name} has {patients} patient(s), so its intervals are by image: too narrow."
 

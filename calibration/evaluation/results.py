@@ -49,6 +49,7 @@ class SetResult(Record):
     skipped: int
     flagged: float
     """By the detector that decides."""
+    flagged_interval: tuple[float, float]
     all: Classification | None
     accepted: Classification | None
 

@@ -6,9 +6,10 @@ from calibration.evaluation.corruptions import CORRUPTIONS, Corruption
 from calibration.evaluation.results import StressLevel
 from calibration.evaluation.scored import ScoredSet, answers_of
 from calibration.extraction import Track
+from calibration.reading import Row
 from detectors import Array
 from oodgate.bundle import Bundle
-from oodgate.imaging import Limits, decode
+from oodgate.imaging import Intensity, Limits, decode
 from oodgate.runtime import Network
 
 IMAGES = 100
@@ -27,6 +28,10 @@ def stress(
     truth, labelled = normal.truth[:IMAGES], normal.labelled[:IMAGES]
 
     def level(strength: float, spoiled: Array) -> StressLevel:
+        rule = preprocessing.intensity
+        spoiled = np.stack(
+            [_levelled(rule, *each) for each in zip(rows, pixels, spoiled, strict=True)]
+        )
         found = network((black + span * spoiled).astype(np.float32), [fitted.detector])
         flagged, answers = threshold.flags(fitted.score(found).values), answers_of(found)
         same, right = (answers == clean).all(axis=1), (answers == truth).all(axis=1)[labelled]
@@ -44,6 +49,18 @@ def stress(
     for kind, corruption, strength in track(steps, "stress"):
         results[kind].append(level(strength, _spoiled(pixels, corruption, strength)))
     return results
+
+
+def _levelled(intensity: Intensity, row: Row, clean: Array, spoiled: Array) -> Array:
+    """A rule that goes by an image's own values undoes a part of the harm, in serving too."""
+    if intensity.rule == "window" or (intensity.rule == "auto" and row.displayed):
+        return spoiled
+    if intensity.rule == "zscore":
+        was, now = (v.mean() + v.std() * np.array([0, 1]) for v in (clean, spoiled))
+    else:
+        was, now = (np.percentile(v, intensity.bounds or (0, 100)) for v in (clean, spoiled))
+    levelled: Array = was[0] + (spoiled - now[0]) * np.ptp(was) / (np.ptp(now) or 1)
+    return levelled if intensity.rule == "zscore" else levelled.clip(0, 1)
 
 
 def _spoiled(images: Array, corruption: Corruption, strength: float) -> Array:

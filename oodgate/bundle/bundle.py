@@ -39,6 +39,7 @@ class Bundle:
             preprocessing=manifest.preprocessing,
             task=manifest.task,
             batching=manifest.graphs[MODEL].batching,
+            precision=manifest.precision,
             gradient=self.graphs.get(GRADIENT),
             device=device,
             threads=threads,

@@ -7,7 +7,7 @@ from pydantic import JsonValue
 from oodgate.bundle.charts import Chart
 from oodgate.imaging import Preprocessing
 from oodgate.record import Record
-from oodgate.runtime import Batching, Device, Tap, Task
+from oodgate.runtime import Batching, Device, Precision, Tap, Task
 from oodgate.threshold import Promise
 
 FORMAT_VERSION = 1
@@ -16,6 +16,7 @@ MODEL, GRADIENT = "model", "gradient"  # the names of a bundle's graphs
 
 class GraphEntry(Record):
     batching: Batching
+    precision: Precision = Precision.FP32
     taps: dict[str, Tap]
 
 
@@ -42,3 +43,7 @@ class Manifest(Record):
     """Of the classifier on the labelled calibration images."""
     calibrated_on: Device
     versions: dict[str, str]
+
+    @property
+    def precision(self) -> Precision:
+        return self.graphs[MODEL].precision

@@ -1,7 +1,7 @@
 """The entries that a `DATA` argument stands for. No image is opened here."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -53,7 +53,7 @@ class Dataset:
         wanted = {label.casefold() for label in labels}
         parts: tuple[list[Sample], list[Sample]] = [], []
         for sample in self.samples:
-            parts[not wanted.isdisjoint((sample.label or "").casefold().split("|"))].append(sample)
+            parts[not wanted.isdisjoint(_labels(sample))].append(sample)
         if not parts[0]:
             raise DataError(f"{self.path} has no image left once {sorted(labels)} are held out")
         return replace(self, samples=parts[0]), replace(self, samples=parts[1])
@@ -64,6 +64,17 @@ class Dataset:
     @property
     def name(self) -> str:
         return self.path.resolve().name if self.path.is_dir() else self.path.stem
+
+
+def check_labels_occur(labels: Collection[str], datasets: Sequence[Dataset]) -> None:
+    found = {label for dataset in datasets for s in dataset.samples for label in _labels(s)}
+    if absent := [label for label in labels if label.casefold() not in found]:
+        known = ", ".join(sorted(found - {""})[:30]) or "none"
+        raise DataError(f"no image has the label {absent[0]!r}; the labels are: {known}")
+
+
+def _labels(sample: Sample) -> list[str]:
+    return (sample.label or "").casefold().split("|")
 
 
 def _grouped(sample: Sample, root: Path, pattern: re.Pattern[str]) -> Sample:

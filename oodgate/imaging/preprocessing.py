@@ -63,26 +63,41 @@ class Preprocessing(Record):
         )
 
     def __call__(self, image: Image) -> Array:
-        """(channels, height, width) in float32. Refuses an image that shows the model nothing."""
+        """The tensor: (channels, height, width) in float32."""
+        return self.normalised(self.compact(image))
+
+    def compact(self, image: Image) -> Array:
+        """(height, width, channels) in uint8 where that loses nothing, or else the tensor.
+
+        Refuses an image that shows the model nothing.
+        """
         pixels = resized(
             self.intensity(image), self.size, self.resize, self.interpolation, self.crop_fraction
         )
-        if pixels.dtype == np.uint8:
-            pixels = pixels / np.float32(255)
-        elif self.intensity.rule != "zscore":
+        if pixels.dtype != np.uint8 and self.intensity.rule != "zscore":
             pixels = pixels.clip(0, 1)  # a bicubic filter overshoots
         if pixels.shape[2] > self.channels:
-            pixels = pixels @ _LUMA[:, None]
-        if np.abs(pixels - pixels[0, 0]).max() < 1e-6:
+            pixels = _in_unit_range(pixels) @ _LUMA[:, None]
+        # A few pixels settle it for nearly each image.
+        if all(np.ptp(part, axis=(0, 1)).max() < 1e-6 for part in (pixels[::16, ::16], pixels)):
             raise RefusalError(
                 Cause.BLANK_IMAGE, f"the image is one flat colour under intensity {self.intensity}"
             )
         if self.resize is Resize.PAD:
             pixels = padded(pixels, self.size)
-        planes = np.broadcast_to(np.moveaxis(pixels, 2, 0), (self.channels, *self.size))
+        if pixels.shape[2] < self.channels:
+            pixels = np.dstack([pixels] * self.channels)
+        return pixels if pixels.dtype == np.uint8 else self._tensor(pixels)
+
+    def normalised(self, compact: Array) -> Array:
+        """The tensor of what `compact` gave, or of a stack of those."""
+        return self._tensor(compact) if compact.dtype == np.uint8 else compact
+
+    def _tensor(self, pixels: Array) -> Array:
+        planes = _in_unit_range(np.ascontiguousarray(np.moveaxis(pixels, -1, -3)))
         mean, std = (np.array(v, dtype=np.float32)[:, None, None] for v in (self.mean, self.std))
         step = -1 if self.channel_order is ChannelOrder.BGR else 1
-        tensor: Array = np.ascontiguousarray(((planes - mean) / std)[::step])
+        tensor: Array = np.ascontiguousarray(((planes - mean) / std)[..., ::step, :, :])
         return tensor
 
     def unit_range(self, tensors: Array) -> tuple[Array, Array]:
@@ -116,3 +131,7 @@ class PreprocessingOptions(Record):
             chosen = {"mean": (0,), "std": (1,)} | chosen
         imagenet = _IMAGENET[1 if defaults["channels"] == 1 else 3]
         return Preprocessing.model_validate(imagenet | defaults | chosen)
+
+
+def _in_unit_range(pixels: Array) -> Array:
+    return pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels

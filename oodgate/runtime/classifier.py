@@ -20,6 +20,7 @@ from oodgate.runtime.card import ModelCard, Task
 from oodgate.runtime.dataflow import Tensor, trace
 from oodgate.runtime.network import Batching, Network
 from oodgate.runtime.pooling import with_pooling
+from oodgate.runtime.precision import Precision
 from oodgate.runtime.session import Device
 from oodgate.runtime.signature import Signature
 from oodgate.runtime.spotting import with_spotter
@@ -49,6 +50,7 @@ class Classifier:
     gradient: bytes | None  # the graph that `oodgate export --gradient` wrote beside the model
     gives_probabilities: bool  # through operators other than a Softmax that could be cut off
     normalises_itself: bool  # it does arithmetic on a float image before its first layer
+    precision: Precision = Precision.FP32
 
     @classmethod
     def load(
@@ -117,9 +119,8 @@ class Classifier:
 
     def tapped(self, needs: Iterable[Need]) -> bytes:
         """The graph for a `Network` that supplies these needs."""
-        return with_pooling(
-            self.model, self.signature, self.taps, needs, take_log=self.gives_probabilities
-        )
+        ends = self.signature, self.preprocessing
+        return with_pooling(self.model, *ends, self.taps, needs, take_log=self.gives_probabilities)
 
     def network(self, needs: Iterable[Need], device: Device = Device.AUTO) -> Network:
         return Network(
@@ -128,6 +129,7 @@ class Classifier:
             preprocessing=self.preprocessing,
             task=self.task,
             batching=self.batching,
+            precision=self.precision,
             gradient=self.gradient,
             device=device,
         )

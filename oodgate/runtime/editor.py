@@ -1,6 +1,6 @@
 """Adding operators to a copy of a graph."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,16 @@ class Editor:
         self, tensor: str, shape: Sequence[int | str] | None, kind: int = TensorProto.FLOAT
     ) -> None:
         self.graph.output.append(helper.make_tensor_value_info(tensor, kind, shape))
+
+    def vacate(self, names: Collection[str], graph: onnx.GraphProto | None = None) -> None:
+        """Rename the operators' tensors that have these names."""
+        for node in (graph or self.graph).node:
+            node.name += "/own" * (node.name in names)
+            for tensors in (node.input, node.output):
+                tensors[:] = [f"{self._prefix}/own/{t}" if t in names else t for t in tensors]
+            for attribute in node.attribute:
+                if attribute.HasField("g"):
+                    self.vacate(names, attribute.g)
 
     def finished(self) -> onnx.ModelProto:
         """With each operator after those that it reads, as the standard demands."""

@@ -9,13 +9,14 @@ import numpy as np
 from detectors import FEATURES, LOGITS, Array, Head, Need, UnsupportedError
 from oodgate.errors import ModelError
 from oodgate.imaging import Preprocessing
-from oodgate.runtime.pooling import INPUT, output_name
+from oodgate.runtime.inputs import feed
+from oodgate.runtime.pooling import output_name
 from oodgate.runtime.session import Session
 from oodgate.runtime.tail import cut_tail
 from oodgate.runtime.taps import Tap
 
 # Two classes with logits -z/2 and z/2 have the probabilities of z's sigmoid.
-_TWO_FROM_ONE = np.array([-0.5, 0.5], dtype=np.float32)
+TWO_FROM_ONE = np.array([-0.5, 0.5], dtype=np.float32)
 
 
 class Graphs:
@@ -30,20 +31,20 @@ class Graphs:
         sample: Array,
     ) -> None:
         self.taps = taps
-        self.main = open_session(graph, {INPUT: sample})
+        self.main = open_session(graph, feed(sample))
         self._graph, self._gradient, self._open = graph, gradient, open_session
         self.others: dict[str, Session] = {}
 
     def run_tail(self, tap: str, values: Array, tensors: Array) -> Array:
         start, end = self.taps[tap].tensor, output_name(LOGITS)
-        feed = {INPUT: tensors, start: values}
+        inputs = feed(tensors) | {start: values}
         if tap not in self.others:
             try:
-                self.others[tap] = self._open(cut_tail(self._graph, start, end), feed)
+                self.others[tap] = self._open(cut_tail(self._graph, start, end), inputs)
             except ModelError as error:
                 message = f"the model cannot be cut at {tap}, which must be a float32 tensor"
                 raise UnsupportedError(message) from error
-        return self.others[tap].run(feed)[end]
+        return self.others[tap].run(inputs)[end]
 
     def run_gradient(self, tensors: Array, weights: Array, logits: Array) -> Array:
         feeds = [
@@ -51,14 +52,16 @@ class Graphs:
         ]
         if "gradient" not in self.others:
             if self._gradient is None:
-                raise UnsupportedError("it needs the graph that `oodgate export --gradient` writes")
+                raise UnsupportedError(
+                    "it needs the graph that `oodgate export --gradient` writes, and 32-bit floats"
+                )
             try:
                 session = self._open(self._gradient, feeds[0])
                 np.testing.assert_allclose(session.run(feeds[0])["logits"], logits[:1], 0.01, 0.01)
             except (ModelError, AssertionError) as error:
                 raise UnsupportedError("the gradient graph is another model's") from error
             self.others["gradient"] = session
-        return np.concatenate([self.others["gradient"].run(feed)["gradient"] for feed in feeds])
+        return np.concatenate([self.others["gradient"].run(one)["gradient"] for one in feeds])
 
 
 @dataclass(frozen=True)
@@ -68,11 +71,15 @@ class Inside:
     graphs: Graphs
     preprocessing: Preprocessing
     multilabel: bool
-    tensors: Array
+    images: Array  # in either form of `Preprocessing.compact`
+
+    @cached_property
+    def tensors(self) -> Array:
+        return self.preprocessing.normalised(self.images)
 
     @cached_property
     def outputs(self) -> dict[str, Array]:
-        return self.graphs.main.run({INPUT: self.tensors})
+        return self.graphs.main.run(feed(self.images))
 
     @property
     def pixels(self) -> Array:
@@ -88,23 +95,23 @@ class Inside:
         values = self._positions_last(tap, self.outputs[output_name(Need(tap, "map"))])
         # An SVD would raise on NaN, and the image is refused for its logits anyway.
         values = np.nan_to_num(values, posinf=0, neginf=0)
-        return values.reshape(len(self.tensors), self.graphs.taps[tap].channels, -1)
+        return values.reshape(len(self.images), self.graphs.taps[tap].channels, -1)
 
     def logits_from(self, tap: str, replacement: Array) -> Array:
         values = np.empty_like(self.outputs[output_name(Need(tap, "map"))])
         view = self._positions_last(tap, values)
         view[...] = replacement.reshape(view.shape)
-        return self._by_class(self.graphs.run_tail(tap, values, self.tensors))
+        return self._by_class(self.graphs.run_tail(tap, values, self.images))
 
     def logits_of(self, pixels: Array) -> Array:
         black, span = self.preprocessing.unit_range(self.tensors)
-        outputs = self.graphs.main.run({INPUT: (black + span * pixels).astype(np.float32)})
+        outputs = self.graphs.main.run(feed((black + span * pixels).astype(np.float32)))
         return self._by_class(outputs[output_name(LOGITS)])
 
     def gradient(self, weights: Array) -> Array:
         own = self.outputs[output_name(LOGITS)]
         if weights.shape != own.shape:
-            weights = weights @ _TWO_FROM_ONE[:, None]
+            weights = weights @ TWO_FROM_ONE[:, None]
         _, span = self.preprocessing.unit_range(self.tensors)
         by_pixel: Array = span * self.graphs.run_gradient(self.tensors, weights.astype("f"), own)
         return by_pixel
@@ -132,4 +139,4 @@ class Inside:
         return np.moveaxis(values, axes, range(-len(axes), 0))
 
     def _by_class(self, logits: Array) -> Array:
-        return logits * _TWO_FROM_ONE if logits.shape[1] == 1 and not self.multilabel else logits
+        return logits * TWO_FROM_ONE if logits.shape[1] == 1 and not self.multilabel else logits

@@ -1,7 +1,7 @@
 """A tapped graph, ready to run: tensors in, activations out."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import islice, product
 from typing import TypeVar
 
 import numpy as np
@@ -14,10 +14,12 @@ from oodgate.record import Record
 from oodgate.runtime.card import Task
 from oodgate.runtime.inside import Graphs, Inside
 from oodgate.runtime.pooling import output_name
+from oodgate.runtime.precision import Precision
 from oodgate.runtime.session import Device, Session
 from oodgate.runtime.taps import Tap
 
 BATCH_SIZE = 16
+_GPU_SIZES = (BATCH_SIZE, 8, 4, 2, 1)  # the largest first, so that TensorRT builds few engines
 
 Item = TypeVar("Item")
 
@@ -44,23 +46,33 @@ class Network:
         preprocessing: Preprocessing,
         task: Task,
         batching: Batching,
+        precision: Precision = Precision.FP32,
         gradient: bytes | None = None,
         device: Device = Device.AUTO,
         threads: int = 0,
     ) -> None:
         def open_session(graph: bytes, sample: Mapping[str, Array]) -> Session:
-            return Session(graph, sample, device, threads)
+            return Session(graph, sample, device, threads, precision)
 
         self.preprocessing = preprocessing
         self._multilabel = task is Task.MULTILABEL
-        self._batching = batching
+        self._sizes: tuple[int, ...] = (batching.fixed,) if batching.fixed else ()
         self._step = 1 if batching.alone else batching.fixed or BATCH_SIZE
         sample = self._filled(probe_tensors(preprocessing)[:1])
         self._graphs = Graphs(graph, gradient, taps, open_session, sample)
         self.session = self._graphs.main
+        if self.session.is_bound and not self._sizes:
+            self._sizes = tuple(size for size in _GPU_SIZES if size <= self._step)
+
+    def warm_up(self, detectors: Collection[Detector]) -> None:
+        """Run each batch size that a GPU will meet, with both kinds of input."""
+        pixels = np.zeros((*self.preprocessing.size, self.preprocessing.channels), np.uint8)
+        for size, image in product(self._sizes, (pixels, self.preprocessing.normalised(pixels))):
+            with np.errstate(all="ignore"):
+                self(np.stack([image] * size), detectors)
 
     def __call__(self, tensors: Array, detectors: Collection[Detector]) -> Activations:
-        """What these detectors need of (images, channels, height, width), from one shared pass."""
+        """What these detectors need, from one shared pass. The tensors may be compact."""
         return Activations.join([self._run(part, detectors) for part in self._parts(tensors)])
 
     def maps(self, tensors: Array, taps: Collection[str]) -> Array:
@@ -92,6 +104,6 @@ class Network:
         return Inside(self._graphs, self.preprocessing, self._multilabel, self._filled(tensors))
 
     def _filled(self, tensors: Array) -> Array:
-        """A fixed batch is filled up with repeats."""
-        fixed = self._batching.fixed
-        return tensors if fixed is None else np.resize(tensors, (fixed, *tensors.shape[1:]))
+        """With repeats, up to a size that the graph takes."""
+        size = min((size for size in self._sizes if size >= len(tensors)), default=len(tensors))
+        return tensors if size == len(tensors) else np.resize(tensors, (size, *tensors.shape[1:]))

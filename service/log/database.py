@@ -9,7 +9,6 @@ from typing import Self
 from sqlalchemy import (
     URL,
     Connection,
-    Table,
     create_engine,
     event,
     insert,
@@ -18,7 +17,6 @@ from sqlalchemy import (
     select,
     update,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from oodgate.errors import LogError, OptionError, SetupError
@@ -90,9 +88,6 @@ class Database:
         with self.transaction() as connection:
             connection.execute(update(head).values(touched=time.time()))
             yield connection
-
-    def upsert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
-        return sqlite.insert(table) if self._is_sqlite else postgresql.insert(table)
 
     def close(self) -> None:
         self._engine.dispose()

@@ -10,10 +10,10 @@ from sqlalchemy import (
     Connection,
     Double,
     Table,
-    case,
     delete,
     insert,
     select,
+    text,
     tuple_,
 )
 
@@ -23,6 +23,17 @@ from service.log.schema import cases, decisions
 
 _DAY = 24 * 3600  # a patient who is back after this long is a new case
 _ROWS_AT_ONCE = 5000  # more would keep writers waiting
+_ADD_DECISION = insert(decisions)
+# Verdict ids are random, so the least among a case's is a fair draw of one of its images.
+# As text, which both databases take: SQLAlchemy would compile its own upsert for each request.
+_ADD_IMAGE = text("""
+    INSERT INTO oodgate_cases AS known (bundle, source, case_hash, began, closes, drawn, counted)
+    VALUES (:bundle, :source, :case_hash, :began, :closes, :drawn, FALSE)
+    ON CONFLICT (bundle, source, case_hash) DO UPDATE
+    SET closes = excluded.closes,
+        drawn = CASE WHEN excluded.drawn < known.drawn THEN excluded.drawn ELSE known.drawn END
+    WHERE NOT known.counted
+""")
 
 
 class Entry(NamedTuple):
@@ -33,20 +44,12 @@ class Entry(NamedTuple):
 
 
 def record(database: Database, entries: Sequence[Entry]) -> None:
-    """Verdict ids are random, so the least among a case's is a fair draw of one of its images."""
     now = time.time()
-    new = database.upsert(cases)
-    draw = case((new.excluded.drawn < cases.c.drawn, new.excluded.drawn), else_=cases.c.drawn)
-    add_image = new.on_conflict_do_update(
-        index_elements=cases.primary_key,
-        set_={"drawn": draw, "closes": new.excluded.closes},
-        where=~cases.c.counted,
-    )
     # In one order everywhere, so that two requests cannot deadlock.
     ordered = sorted(entries, key=lambda entry: (entry.source, entry.case_hash))
     with database.transaction() as connection:
-        connection.execute(insert(decisions), [_decision(entry, now) for entry in entries])
-        connection.execute(add_image, [_case(entry, now) for entry in ordered])
+        connection.execute(_ADD_DECISION, [_decision(entry, now) for entry in entries])
+        connection.execute(_ADD_IMAGE, [_case(entry, now) for entry in ordered])
 
 
 def check_writable(connection: Connection) -> None:

@@ -20,6 +20,7 @@ def router(gate: Gate) -> APIRouter:
             bundle=guard.bundle_id,
             created=manifest.created,
             device=guard.device,
+            precision=manifest.precision,
             task=manifest.task,
             classes=manifest.classes,
             preprocessing=manifest.preprocessing,

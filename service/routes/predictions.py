@@ -5,7 +5,8 @@ from typing import Any
 from fastapi import APIRouter, Request
 
 from oodgate import RefusalError, Verdict
-from service.gate import Gate, Outcome
+from service.gate import Gate
+from service.judging import Outcome
 from service.metrics import Stopwatch
 from service.origins import Sender
 from service.schemas import BatchReply, ErrorReply
@@ -26,8 +27,10 @@ def router(gate: Gate) -> APIRouter:
         sender, stopwatch = Sender(), Stopwatch()
         try:
             sender = Sender.of(request.headers)
+            gate.check_room()
             with stopwatch.stage("upload"):
                 files = await read_files(request, gate.settings, most)
+            gate.check_room()  # again: a slow upload must hold no place in the queue
         except RefusalError as refusal:
             await gate.refuse(sender, refusal)
             raise

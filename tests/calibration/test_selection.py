@@ -4,7 +4,7 @@ import pytest
 from detectors import DETECTORS
 from oodgate import Guard
 from tests.support.graphs import tiny_classifier
-from tests.support.pictures import normal, normal_files, write_class_folders
+from tests.support.pictures import normal, normal_files, strange, write_class_folders
 
 
 def faded(seed):
@@ -90,6 +90,19 @@ def test_catch_sets_each_threshold_by_the_ood_images(calibrate, ood, tmp_path):
         == sum(v.detectors["msp"].flagged for v in verdicts)
         == 54
     )
+
+
+def test_it_warns_of_data_that_misleads_the_search_or_the_threshold(
+    calibrate, ood, train_folder, tmp_path
+):
+    printed = calibrate("--tune", "--detector=knn", *ood, "--validation", train_folder)
+    assert "240 of the --validation images, or their patients, are in --train" in printed
+    far = write_class_folders(tmp_path / "far", range(30), strange)
+    assert "lies above each normal score" in calibrate("--catch=0.95", "--ood", far)
+
+
+def test_a_mistyped_label_is_not_held_out_in_silence(calibrate):
+    assert "'bleu'; the labels are: blue, green, red" in calibrate("--hold-out=red,bleu", code=2)
 
 
 def test_a_refit_remembers_what_tuned_the_settings(

@@ -3,15 +3,15 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
-from detectors import FEATURES, Activations, Need, TrainingSet
-from detectors.fusion import Fusion
+from detectors import FEATURES, Activations, TrainingSet
+from detectors.fusion import TEXTURE, Fusion
 from detectors.spotter import SPOT
 from tests.support.activations import draw, training_set
 
 
 @pytest.mark.parametrize(
     ("need", "witness"),
-    [(Need("stem", "std"), "acquisition"), (FEATURES, "content"), (SPOT, "spot")],
+    [(TEXTURE[1], "acquisition"), (FEATURES, "content"), (SPOT, "spot")],
 )
 def test_the_witness_that_sees_the_change_weighs_most(need, witness):
     normal, strange = (draw(Fusion.needs, 20, seed=1, strange=s)[0] for s in (False, True))

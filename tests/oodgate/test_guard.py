@@ -77,5 +77,5 @@ def test_an_image_that_makes_the_model_return_nan_is_refused(
 
 
 def test_an_unknown_device_is_named(bundle):
-    with pytest.raises(OptionError, match="auto, cpu, cuda, got 'gpu'"):
+    with pytest.raises(OptionError, match="auto, cpu, cuda, tensorrt, got 'gpu'"):
         Guard.load(bundle, device="gpu")

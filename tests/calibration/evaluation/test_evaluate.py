@@ -7,7 +7,8 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from calibration.evaluation.corruptions import CORRUPTIONS
-from tests.support.pictures import CLASSES, normal, strange, write_class_folders
+from oodgate import Guard
+from tests.support.pictures import CLASSES, encode, normal, strange, write_class_folders
 
 
 def muddy(seed):
@@ -83,6 +84,12 @@ def test_full_spectrum_counts_a_shift_as_normal(evaluate, sets):
     assert found["false_flag_rate"] == pytest.approx(np.mean(flagged))
 
 
+def test_a_held_out_class_is_no_part_of_a_shifted_set(evaluate, sets):
+    results, _ = evaluate("--id", sets[0], "--shift", sets[1], "--hold-out=blue")
+    sizes = {name: found["images"] for name, found in results["sets"].items()}
+    assert sizes == {"test": 60, "held_out": 30, "muddy": 60}
+
+
 def test_it_warns_of_seen_images_and_of_a_detector_worse_than_chance(evaluate, sets, train_folder):
     results, page = evaluate("--id", sets[2], "--near", train_folder, "--no-thumbnails")
     assert "clearly more than 5.0%" in results["warnings"][0]
@@ -101,6 +108,21 @@ def test_with_no_ood_data_a_seeded_stress_test_shows_flags_rise(evaluate, sets):
         assert worst["flagged"] > clean["flagged"] + (0 if kind == "ghosting" else 0.05), kind
     assert "No OOD data was given" in page
     assert evaluate("--id", sets[0])[0] == results
+
+
+@pytest.mark.parametrize("rule", ["zscore", "minmax"])
+def test_the_stress_test_flags_what_serving_would_under_a_rule_that_levels_each_image(
+    run, model, train_folder, calibration_folder, sets, tmp_path, rule
+):
+    data = "--train", train_folder, "--calibration", calibration_folder
+    run("calibrate", model, *data, f"--intensity={rule}", "--out", tmp_path / "bundle")
+    run("evaluate", tmp_path / "bundle", "--id", sets[0], "--out", tmp_path)
+    guard = Guard.load(tmp_path / "bundle")
+    for level in json.loads((tmp_path / "metrics.json").read_text())["stress"]["gamma"][1:]:
+        unit = ((p - p.min()) / np.ptp(p) for p in map(normal, range(90)))
+        files = (encode(np.rint(255 * p ** level["strength"]).astype(np.uint8)) for p in unit)
+        served = np.mean([verdict.ood.flagged for verdict in guard.predict_many(files)])
+        assert level["flagged"] == pytest.approx(served, abs=0.1)
 
 
 @pytest.mark.parametrize("kind", CORRUPTIONS)

@@ -1,0 +1,30 @@
+"""The guarded graph: the classifier with `fusion` in it, so that only a few numbers come back."""
+
+from dataclasses import replace
+
+import onnx
+
+from detectors import LOGITS, FittedDetector
+from detectors.fusion import Fusion
+from oodgate.bundle.bundle import Bundle
+from oodgate.bundle.manifest import MODEL
+from oodgate.runtime.compiling import CompiledFusion, add_fusion
+from oodgate.runtime.editor import Editor
+from oodgate.runtime.pooling import output_name
+
+FUSION = "fusion"
+
+
+def guarded(bundle: Bundle) -> Bundle:
+    """The same bundle, in the form that judges fastest. It is not for saving."""
+    fitted = bundle.detectors.get(FUSION)
+    if fitted is None or not isinstance(fitted.detector, Fusion):
+        return bundle
+    graph = Editor(onnx.load_from_string(bundle.graphs[MODEL]), FUSION)
+    add_fusion(graph, fitted.detector, fitted.state)
+    detectors = bundle.detectors | {FUSION: FittedDetector(CompiledFusion(), {})}
+    del graph.graph.output[:]
+    for need in sorted({LOGITS, *(need for d in detectors.values() for need in d.detector.needs)}):
+        graph.expose(output_name(need), None)
+    graphs = bundle.graphs | {MODEL: graph.finished().SerializeToString()}
+    return replace(bundle, graphs=graphs, detectors=detectors)

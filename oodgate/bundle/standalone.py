@@ -1,0 +1,77 @@
+"""The guarded graph as one ONNX file, which gives the whole verdict in any ONNX server."""
+
+import json
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from detectors import LOGITS
+from detectors.fusion import WITNESSES
+from oodgate.bundle.bundle import Bundle
+from oodgate.bundle.guarded import FUSION, guarded
+from oodgate.bundle.manifest import MODEL, Manifest
+from oodgate.errors import BundleError
+from oodgate.runtime import Task
+from oodgate.runtime.compiling import SCORE, TERMS
+from oodgate.runtime.editor import Editor
+from oodgate.runtime.inputs import INPUT, PIXELS, keep_input
+from oodgate.runtime.inside import TWO_FROM_ONE
+from oodgate.runtime.pooling import output_name
+from oodgate.runtime.tail import prune
+from oodgate.threshold import Threshold
+
+
+def standalone(bundle: Bundle, bundle_id: str, *, takes_pixels: bool) -> onnx.ModelProto:
+    """Its input is uint8 `pixels` at the model's size, or else the normalised float `tensor`."""
+    manifest, entry = bundle.manifest, bundle.manifest.graphs[MODEL]
+    if manifest.detector != FUSION:
+        raise BundleError(f"only {FUSION} can be compiled, and {manifest.detector} decides here")
+    graph = Editor(onnx.load_from_string(guarded(bundle).graphs[MODEL]), "verdict")
+    source, name = (PIXELS, "pixels") if takes_pixels else (INPUT, "tensor")
+    score = graph.reshape(output_name(SCORE), -1)
+    p_value, flagged = _decide(graph, score, bundle.threshold(FUSION))
+    outputs = {
+        "probabilities": (_probabilities(graph, manifest), [len(manifest.classes)]),
+        "score": (score, []),
+        "p_value": (p_value, []),
+        "flagged": (flagged, []),
+        "witnesses": (output_name(TERMS), [len(WITNESSES)]),
+    }
+    graph.vacate({name, *outputs})
+    keep_input(graph, source, name, entry.batching.fixed or (1 if entry.batching.alone else None))
+    del graph.graph.output[:]
+    for output, (tensor, shape) in outputs.items():
+        kind = TensorProto.BOOL if output == "flagged" else TensorProto.FLOAT
+        graph.expose(graph.add("Identity", tensor, name=output), ["images", *shape], kind)
+    prune(graph.graph)
+    model = graph.finished()
+    model.ir_version = max(model.ir_version, 4)  # before which each weight had to be an input
+    described = manifest.model_dump(mode="json", include={"classes", "preprocessing", "promise"})
+    described |= {"bundle": bundle_id, "witnesses": WITNESSES}
+    described["threshold"] = manifest.detectors[FUSION].threshold
+    onnx.helper.set_model_props(model, {"oodgate.guard": json.dumps(described)})
+    return model
+
+
+def _probabilities(graph: Editor, manifest: Manifest) -> str:
+    logits = output_name(LOGITS)
+    if manifest.task is Task.MULTILABEL:
+        return graph.add("Sigmoid", logits)
+    if manifest.graphs[MODEL].taps[LOGITS.tap].channels == 1:
+        logits = graph.add("Mul", logits, graph.constant(TWO_FROM_ONE))
+    return graph.add("Softmax", logits, axis=1)
+
+
+def _decide(graph: Editor, score: str, threshold: Threshold) -> tuple[str, str]:
+    """Each comparison is false for NaN, which so gets the flag and the least p-value."""
+
+    def at_most(scores: str, bounds: np.ndarray) -> str:  # LessOrEqual came only with opset 12
+        above = np.nextafter(bounds.astype(np.float32), np.float32(np.inf))
+        return graph.add("Less", scores, graph.constant(above))
+
+    as_high = at_most(graph.reshape(score, -1, 1), threshold.reference)
+    count = graph.reduce("ReduceSum", graph.add("Cast", as_high, to=TensorProto.FLOAT), [1])
+    count = graph.add("Add", graph.reshape(count, -1), graph.constant(1))
+    p_value = graph.add("Div", count, graph.constant(len(threshold.reference) + 1))
+    return p_value, graph.add("Not", at_most(score, np.array(threshold.value)))

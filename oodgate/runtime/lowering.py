@@ -1,0 +1,96 @@
+"""A float32 classifier in a lower precision. Its head stays in float32, and its taps in place."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, version_converter
+
+from detectors import FEATURES, Array
+from oodgate.errors import ModelError
+from oodgate.runtime.classifier import Classifier
+from oodgate.runtime.dataflow import trace
+from oodgate.runtime.precision import Precision
+
+_PER_CHANNEL_OPSET = 13
+# A transformer's additions carry a few huge channels, which 8 bits cannot hold beside the others.
+_PRODUCTS = ["MatMul", "Gemm"]
+_CONVOLUTIONAL = [*_PRODUCTS, "Conv", "Add", "Relu", "Clip", "MaxPool", "AveragePool", "Concat"]
+
+
+def to_int8(classifier: Classifier, tensors: Iterable[Array]) -> Classifier:
+    """Statically, with each activation's range from these (channels, height, width) tensors."""
+    from onnxruntime import quantization
+
+    signature, images = classifier.signature, classifier.batching.fixed or 1
+    feeds = ({signature.name: signature.arrange(np.stack([t] * images))} for t in tensors)
+    with _converting(classifier, Precision.INT8) as model, TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        if max(o.version for o in model.opset_import if not o.domain) < _PER_CHANNEL_OPSET:
+            model = version_converter.convert_version(model, _PER_CHANNEL_OPSET)
+        # As an output, a tap keeps its name, and the quantised values get that name.
+        maps = {tap.tensor for tap in classifier.taps.values()}
+        maps -= {signature.name, *(output.name for output in model.graph.output)}
+        model.graph.output.extend(
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in sorted(maps)
+        )
+        onnx.save(model, path)
+        quantization.quant_pre_process(path, path, skip_symbolic_shape=True)
+        model = onnx.load(path)
+        counts = [sum(n.op_type in ops for n in model.graph.node) for ops in (["Conv"], _PRODUCTS)]
+        quantization.quantize_static(
+            model,
+            path,
+            SimpleNamespace(get_next=lambda: next(feeds, None)),
+            op_types_to_quantize=_CONVOLUTIONAL if counts[0] >= counts[1] else _PRODUCTS,
+            nodes_to_exclude=_head(classifier, model),
+            activation_type=quantization.QuantType.QUInt8,
+            per_channel=True,
+            reduce_range=True,  # or sums would saturate, and scores move, on a CPU without VNNI
+        )
+        return replace(classifier, model=onnx.load(path), precision=Precision.INT8, gradient=None)
+
+
+def to_fp16(classifier: Classifier) -> Classifier:
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    with _converting(classifier, Precision.FP16) as model:
+        head = _head(classifier, model)
+        model = convert_float_to_float16(model, keep_io_types=True, node_block_list=head)
+    features = classifier.taps[FEATURES.tap]
+    widened = (n for n in model.graph.node if n.op_type == "Cast" and features.tensor in n.input)
+    name = next((node.output[0] for node in widened), features.tensor)  # what the head now reads
+    taps = classifier.taps | {FEATURES.tap: features.model_copy(update={"tensor": name})}
+    return replace(classifier, model=model, taps=taps, precision=Precision.FP16, gradient=None)
+
+
+@contextmanager
+def _converting(classifier: Classifier, precision: Precision) -> Iterator[onnx.ModelProto]:
+    """A copy of the model, and ONNX Runtime's converters kept to oodgate's kind of errors."""
+    graph = classifier.model.graph
+    halves = any(weight.data_type == TensorProto.FLOAT16 for weight in graph.initializer)
+    if halves or any("QuantizeLinear" in node.op_type for node in graph.node):
+        raise ModelError(f"the model has a lower precision already: omit --precision {precision}")
+    model = onnx.ModelProto()
+    model.CopyFrom(classifier.model)
+    logging.disable(logging.WARNING)  # they advise the root logger on choices that are made here
+    try:
+        yield model
+    except (ValueError, RuntimeError, AssertionError, onnx.checker.ValidationError) as error:
+        raise ModelError(f"the model cannot be converted to {precision}: {error}") from error
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _head(classifier: Classifier, model: onnx.ModelProto) -> list[str]:
+    """The nodes after the features. They are named here, since an exporter need not name any."""
+    after = trace(model.graph, classifier.taps[FEATURES.tap].tensor, channels_last=True)
+    for number, node in enumerate(model.graph.node):
+        node.name = f"{node.op_type}_{number}"
+    return [node.name for node in model.graph.node if after.keys() & node.input]
