@@ -1,15 +1,17 @@
 PYTHON ?= python3
 PORT ?= 3000
+DEVICE ?= cuda
 BIN := .venv/bin
 PINS := requirements/constraints.txt
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(PINS)
+PIP := -m pip install --quiet --disable-pip-version-check --constraint $(PINS)
+INSTALL := $(BIN)/python $(PIP)
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--no-annotate --custom-compile-command "make pins"
 
 export ORT_DISABLE_TELEMETRY := 1
 export BENTOML_DO_NOT_TRACK := True
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint pins speed gpu-check
 
 demo: .venv/.demo
 	@$(BIN)/oodgate demo --port $(PORT)
@@ -22,6 +24,14 @@ lint: .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+speed: .venv/.test
+	$(BIN)/python -m load_tests.speed
+	$(BIN)/python -m load_tests.scaling
+
+# In an environment of its own, since the two ONNX Runtimes overwrite each other.
+gpu-check: .venv/gpu/.installed
+	.venv/gpu/bin/python -m load_tests.gpu_check --device $(DEVICE)
 
 # After a change to pyproject.toml. `make pins UPGRADE=--upgrade` moves to the newest versions.
 pins: .venv/.test
@@ -37,5 +47,10 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.test: pyproject.toml $(PINS) | $(BIN)/python
-	$(INSTALL) --editable '.[cpu,demo,postgres,torch,gpl-codecs,dev]'
+	$(INSTALL) --editable '.[cpu,demo,postgres,torch,load,gpl-codecs,dev]'
 	@touch $@ .venv/.demo
+
+.venv/gpu/.installed: pyproject.toml $(PINS) | $(BIN)/python
+	$(BIN)/python -m venv .venv/gpu
+	.venv/gpu/bin/python $(PIP) --editable '.[gpu,torch]'
+	@touch $@

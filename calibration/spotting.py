@@ -11,7 +11,7 @@ from oodgate.data import Dataset
 from oodgate.runtime import Classifier
 from oodgate.runtime.spotting import spotter_inputs
 
-_IMAGES = 256
+SPOTTER_IMAGES = 256
 _MOST_POSITIONS, _MOST_VALUES = 100_000, 2**25  # of each kind, which bounds time and memory
 
 
@@ -21,7 +21,7 @@ def teach_spotter(
     roles = spotter_inputs(classifier.taps)
     network = classifier.network([Need(role, "map") for role in roles], options.device)
     reader = Reader(train, classifier.preprocessing, options)
-    samples, rng = reader.draw(_IMAGES), np.random.default_rng(0)
+    samples, rng = reader.draw(SPOTTER_IMAGES), np.random.default_rng(0)
     normal, marked = [], []
     for _, tensor in reader.read(track(samples, "marks")):
         clean = tensor[None]

@@ -20,13 +20,18 @@ def serving(
 ) -> Iterator[tuple[subprocess.Popen[bytes], httpx.Client]]:
     """The process, once it is ready, and a client for it."""
     arguments = ["serve", str(bundle), f"--host={HOST}", f"--port={port}", *flags]
-    with (
-        subprocess.Popen([sys.executable, "-P", "-m", "cli", *arguments]) as server,
-        httpx.Client(base_url=f"http://{HOST}:{port}", trust_env=False, timeout=60) as client,
-    ):
+    server = subprocess.Popen([sys.executable, "-P", "-m", "cli", *arguments])
+    with running(server, port) as client:
+        yield server, client
+
+
+@contextmanager
+def running(server: subprocess.Popen[bytes], port: int) -> Iterator[httpx.Client]:
+    """Wait until a BentoML server is ready, and stop it afterwards."""
+    with httpx.Client(base_url=f"http://{HOST}:{port}", trust_env=False, timeout=60) as client:
         try:
             _wait_until_ready(server, client)
-            yield server, client
+            yield client
         finally:
             server.terminate()
             server.wait()

@@ -10,7 +10,7 @@ from oodgate import Guard
 from oodgate.data import Dataset
 from oodgate.runtime import Classifier
 from tests.support.graphs import tiny_classifier
-from tests.support.pictures import CLASSES, write_class_folders
+from tests.support.pictures import CLASSES, normal_files, write_class_folders
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
@@ -45,6 +45,17 @@ def train_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def calibration_folder(tmp_path_factory):
     return write_class_folders(tmp_path_factory.mktemp("calibration"), range(2000, 2300))
+
+
+@pytest.fixture(scope="session")
+def unlabelled(tmp_path_factory):
+    """The data's flags, for a model with any number of classes."""
+    flags = []
+    for name, start in (("train", 1000), ("calibration", 2000)):
+        flags += [f"--{name}", folder := tmp_path_factory.mktemp(name)]
+        for number, file in enumerate(normal_files(90, start)):
+            (folder / f"{number}.png").write_bytes(file)
+    return flags
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,1 @@
+"""Load for a deployment, and the benchmarks of speed and memory."""
