@@ -34,7 +34,7 @@ def serve(
         int, _setting("THREADS", "For each worker's model; 0 shares out the cores.")
     ] = _DEFAULT.threads,
     device: Annotated[
-        Device, _setting("DEVICE", "auto takes CUDA where it works.")
+        Device, _setting("DEVICE", "auto takes CUDA where it works, and never TensorRT.")
     ] = _DEFAULT.device,
     follow: Annotated[
         bool, _setting("FOLLOW", "Switch when another bundle appears at the same path.")

@@ -63,10 +63,18 @@ def to_fp16(classifier: Classifier) -> Classifier:
     with _converting(classifier, Precision.FP16) as model:
         head = _head(classifier, model)
         model = convert_float_to_float16(model, keep_io_types=True, node_block_list=head)
-    features = classifier.taps[FEATURES.tap]
-    widened = (n for n in model.graph.node if n.op_type == "Cast" and features.tensor in n.input)
-    name = next((node.output[0] for node in widened), features.tensor)  # what the head now reads
-    taps = classifier.taps | {FEATURES.tap: features.model_copy(update={"tensor": name})}
+    # The converter rounds each result of the head to 16 bits, and widens it again for its reader.
+    results = {name for node in model.graph.node if node.name in head for name in node.output}
+    casts = [node for node in model.graph.node if node.op_type == "Cast"]
+    in_float32 = {cast.output[0]: cast.input[0] for cast in casts if cast.input[0] in results}
+    for cast in casts:
+        cast.input[0] = in_float32.get(cast.input[0], cast.input[0])
+    features = classifier.taps[FEATURES.tap].tensor
+    in_float32 |= {features: cast.output[0] for cast in casts if cast.input[0] == features}
+    taps = {
+        role: tap.model_copy(update={"tensor": in_float32.get(tap.tensor, tap.tensor)})
+        for role, tap in classifier.taps.items()
+    }
     return replace(classifier, model=model, taps=taps, precision=Precision.FP16, gradient=None)
 
 
