@@ -41,7 +41,9 @@ TaskOption = Annotated[Task | None, _choice("multilabel gives a sigmoid to each 
 TapOption = Annotated[
     list[str] | None, _text("ROLE=TENSOR", "Use this tensor for a tap. Repeatable.", _MODEL)
 ]
-DeviceOption = Annotated[Device, _choice("auto takes CUDA where it works, and never TensorRT.", None)]
+DeviceOption = Annotated[
+    Device, _choice("auto takes CUDA where it works, and never TensorRT.", None)
+]
 MaxBytesOption = Annotated[int, Option(help="Refuse larger files.", rich_help_panel=_LIMITS)]
 MaxPixelsOption = Annotated[int, Option(help="Refuse larger images.", rich_help_panel=_LIMITS)]
 MaxUnreadableOption = Annotated[

@@ -36,6 +36,7 @@ class Guard:
         self.limits = limits
         self.device = network.session.device
         self.why_not_cuda = network.session.why_not_cuda
+        self.batch_size = network.batch_size  # the most images in one forward pass
         main = self.manifest.detector
         self.reasons = tuple(bundle.calibration.scores[main].witnesses) or (main,)
         self._network = network

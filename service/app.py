@@ -40,6 +40,7 @@ def create_app(gate: Gate) -> ASGIApp:
         dependencies=[Depends(access.require_user)],
         responses={"4XX": {"model": ErrorReply, "description": "Refused, with the cause."}},
         openapi_url=None,  # FastAPI's own route takes no key, and its pages load outside scripts
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         generate_unique_id_function=lambda route: route.name,
     )
     app.include_router(predictions.router(gate))

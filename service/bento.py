@@ -28,8 +28,9 @@ settings = Settings()
     workers=settings.worker_count,
     http={"host": "127.0.0.1"},
     traffic={"timeout": settings.upload_timeout + 300},
-    # Both record the raw path of each request, which has no bound and may hold a patient's id.
+    # Each records the raw path of each request, which has no bound and may hold a patient's id.
     metrics={"enabled": False},
+    tracing={"excluded_urls": ".*"},
     logging={"access": {"enabled": False}},
 )
 class Oodgate:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from oodgate import Guard, RefusalError, Verdict
 from oodgate.guard import Prepared
 from oodgate.imaging import Origin
-from oodgate.runtime.network import BATCH_SIZE, batches
+from oodgate.runtime.network import batches
 from service.batcher import Batcher
 from service.metrics import Metrics, Stopwatch
 
@@ -21,7 +21,7 @@ class Judge:
         self._guard, self._metrics = guard, metrics
         self._decoders = ThreadPoolExecutor(max(cores, _FEWEST_DECODERS), "decode")
         self._model = ThreadPoolExecutor(1, "model")
-        self._passes = Batcher(self._run, BATCH_SIZE)
+        self._passes = Batcher(self._run, guard.batch_size)
 
     async def __call__(self, files: list[bytes], stopwatch: Stopwatch) -> list[Judged]:
         """A long request queues a part at a time, so that short ones get their turn."""

@@ -1,5 +1,6 @@
 """Loading the bundle into a worker, and again when another takes its place."""
 
+import ctypes
 import logging
 
 from oodgate import Guard, OodgateError
@@ -17,7 +18,11 @@ class Loader:
         settings = self._settings
         threads = settings.threads_of_worker
         folder = settings.bundle.resolve()  # once, in case it is a link that is being moved
-        return Guard.load(folder, device=settings.device, threads=threads, limits=settings.limits)
+        guard = Guard.load(folder, device=settings.device, threads=threads, limits=settings.limits)
+        # Loading makes several copies of the weights, whose memory glibc would keep.
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
+        return guard
 
     def load_changed(self) -> Guard | None:
         """None if the bundle is as it was, or if the new one cannot be served."""

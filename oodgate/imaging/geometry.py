@@ -35,7 +35,7 @@ def resized(
     rgb = pixels.dtype == np.uint8 and pixels.shape[2] == 3
     planes = [pixels] if rgb else list(np.moveaxis(pixels, 2, 0))
     images = [PIL.Image.fromarray(plane).resize(size[::-1], resample, box) for plane in planes]
-    return np.dstack([np.asarray(image) for image in images])
+    return np.asarray(images[0]) if rgb else np.dstack([np.asarray(image) for image in images])
 
 
 def padded(pixels: Array, size: tuple[int, int]) -> Array:

@@ -41,7 +41,8 @@ def decode_raster(data: bytes, kind: str, limits: Limits) -> Image:
 def _eight_bit(file: ImageFile) -> Image:
     ImageOps.exif_transpose(file, in_place=True)
     file.info.pop("transparency", None)
-    values = np.asarray(file.convert("L" if file.mode in ("1", "L", "LA") else "RGB"))
+    mode = "L" if file.mode in ("1", "L", "LA") else "RGB"
+    values = np.asarray(file if file.mode == mode else file.convert(mode))
     return Image(np.atleast_3d(values), Curve.ramp(0, 255))
 
 

@@ -1,7 +1,6 @@
 """What a detector's `measure` can ask of the network, beyond one plain pass."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +34,10 @@ class Graphs:
         self._graph, self._gradient, self._open = graph, gradient, open_session
         self.others: dict[str, Session] = {}
 
+    def forget_graph(self) -> None:
+        """It is as large as the weights, and is kept only so that a tail can be cut from it."""
+        self._graph = b""
+
     def run_tail(self, tap: str, values: Array, tensors: Array) -> Array:
         start, end = self.taps[tap].tensor, output_name(LOGITS)
         inputs = feed(tensors) | {start: values}
@@ -64,22 +67,20 @@ class Graphs:
         return np.concatenate([self.others["gradient"].run(one)["gradient"] for one in feeds])
 
 
-@dataclass(frozen=True)
 class Inside:
     """One batch, of a size that the graph takes. This is the `Pass` that detectors see."""
 
-    graphs: Graphs
-    preprocessing: Preprocessing
-    multilabel: bool
-    images: Array  # in either form of `Preprocessing.compact`
+    def __init__(
+        self, graphs: Graphs, preprocessing: Preprocessing, multilabel: bool, images: Array
+    ) -> None:
+        """The images have either form of `Preprocessing.compact`."""
+        self.graphs, self.preprocessing, self.multilabel = graphs, preprocessing, multilabel
+        self.images = images
+        self.outputs = graphs.main.run(feed(images))
 
     @cached_property
     def tensors(self) -> Array:
         return self.preprocessing.normalised(self.images)
-
-    @cached_property
-    def outputs(self) -> dict[str, Array]:
-        return self.graphs.main.run(feed(self.images))
 
     @property
     def pixels(self) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice, product
+from math import prod
 from typing import TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from oodgate.runtime.session import Device, Session
 from oodgate.runtime.taps import Tap
 
 BATCH_SIZE = 16
+_CPU_PIXELS = 200_704  # in one pass: four images of 224 px. More only take more memory.
 _GPU_SIZES = (BATCH_SIZE, 8, 4, 2, 1)  # the largest first, so that TensorRT builds few engines
 
 Item = TypeVar("Item")
@@ -57,15 +59,19 @@ class Network:
         self.preprocessing = preprocessing
         self._multilabel = task is Task.MULTILABEL
         self._sizes: tuple[int, ...] = (batching.fixed,) if batching.fixed else ()
-        self._step = 1 if batching.alone else batching.fixed or BATCH_SIZE
+        self.batch_size = 1 if batching.alone else batching.fixed or BATCH_SIZE
         sample = self._filled(probe_tensors(preprocessing)[:1])
         self._graphs = Graphs(graph, gradient, taps, open_session, sample)
         self.session = self._graphs.main
         if self.session.is_bound and not self._sizes:
-            self._sizes = tuple(size for size in _GPU_SIZES if size <= self._step)
+            self._sizes = tuple(size for size in _GPU_SIZES if size <= self.batch_size)
+        elif not self._sizes:
+            self.batch_size = min(self.batch_size, _CPU_PIXELS // prod(preprocessing.size) or 1)
 
     def warm_up(self, detectors: Collection[Detector]) -> None:
-        """Run each batch size that a GPU will meet, with both kinds of input."""
+        """For these detectors alone. It runs each batch size that a GPU will meet."""
+        if not any(need.pooling == "map" for detector in detectors for need in detector.needs):
+            self._graphs.forget_graph()
         pixels = np.zeros((*self.preprocessing.size, self.preprocessing.channels), np.uint8)
         for size, image in product(self._sizes, (pixels, self.preprocessing.normalised(pixels))):
             with np.errstate(all="ignore"):
@@ -87,10 +93,10 @@ class Network:
 
     def head(self) -> Head | None:
         """None unless the logits are a linear map of the features."""
-        return self._inside(probe_tensors(self.preprocessing)[: self._step]).head()
+        return self._inside(probe_tensors(self.preprocessing)[: self.batch_size]).head()
 
     def _parts(self, tensors: Array) -> list[Array]:
-        return [tensors[start : start + self._step] for start in range(0, len(tensors), self._step)]
+        return np.split(tensors, range(self.batch_size, len(tensors), self.batch_size))
 
     def _run(self, tensors: Array, detectors: Collection[Detector]) -> Activations:
         inside = self._inside(tensors)

@@ -1,7 +1,8 @@
 """Rewriting a classifier so that one pass gives each activation that the detectors need."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
 
 import numpy as np
 import onnx
@@ -35,12 +36,13 @@ def with_pooling(
     graph = Editor(model, "pooling")
     adapt_input(graph, signature, preprocessing)
     del graph.graph.output[:]
+    averaged = cache(partial(_averaged, graph))  # a tap's mean and deviation share the work
     for need in sorted({LOGITS, Need(FEATURES.tap, "map"), *needs}):  # the head is found by that
         tap, name = taps[need.tap], output_name(need)
         if need.pooling == "map":
             graph.expose(graph.add("Cast", tap.tensor, name=name, to=TensorProto.FLOAT), None)
             continue
-        pooled = _pool(graph, tap, need)
+        pooled = _pool(graph, tap, need, averaged)
         if take_log and need == LOGITS:
             floor = graph.constant(np.finfo(np.float32).tiny)
             pooled = graph.add("Log", graph.add("Max", pooled, floor))
@@ -51,15 +53,22 @@ def with_pooling(
     return bytes(result.SerializeToString())
 
 
-def _pool(graph: Editor, tap: Tap, need: Need) -> str:
+def _averaged(graph: Editor, tap: Tap, sampled: bool) -> tuple[str, str]:
+    """The values, and their mean over the positions."""
     values, axes = graph.add("Cast", tap.tensor, to=TensorProto.FLOAT), tap.position_axes
     stride = math.ceil(math.sqrt(tap.positions / _SAMPLE))
-    if need.sampled and axes == (2, 3) and stride > 1:
+    if sampled and axes == (2, 3) and stride > 1:
         # Unlike Slice, this reads the map in whatever layout the runtime keeps it.
         values = graph.add("MaxPool", values, kernel_shape=[1, 1], strides=[stride, stride])
+    return values, graph.reduce("ReduceMean", values, axes)
+
+
+def _pool(
+    graph: Editor, tap: Tap, need: Need, averaged: Callable[[Tap, bool], tuple[str, str]]
+) -> str:
+    (values, mean), axes = averaged(tap, need.sampled), tap.position_axes
     if need.pooling == "max":
         return graph.reduce("ReduceMax", values, axes)
-    mean = graph.reduce("ReduceMean", values, axes)
     if need.pooling == "mean":
         return mean
     offsets = graph.add("Sub", values, mean)

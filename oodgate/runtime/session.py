@@ -93,6 +93,7 @@ class Session:
             self._session = runtime.InferenceSession(graph, options, chosen, enable_fallback=0)
         except Exception as error:
             raise ModelError(f"ONNX Runtime cannot load the model: {error}") from error
+        self._session._model_bytes = None  # a copy of the weights, kept for a fallback that is off
         self.device = device
         self._outputs = [output.name for output in self._session.get_outputs()]
         memory = BOUND_MEMORY.get(device)

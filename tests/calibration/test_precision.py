@@ -6,12 +6,15 @@ import torch
 
 from calibration import Options, calibrate
 from calibration.precision import Agreement
-from detectors import LOGITS
+from detectors import LOGITS, Need
+from detectors.spotter import SPOT
 from oodgate import Guard, ModelError, SetupError
 from oodgate.data import Dataset
+from oodgate.imaging.probes import probe_tensors
 from oodgate.runtime import Classifier
 from oodgate.runtime.lowering import to_fp16, to_int8
-from tests.support.networks import FUSION, activations
+from oodgate.runtime.spotting import spotter_inputs
+from tests.support.networks import FUSION, activations, any_spotter
 from tests.support.pictures import CLASSES, normal_files, strange_files
 
 
@@ -76,3 +79,16 @@ def test_real_architectures_keep_their_logits_and_their_head(arch, tmp_path):
         assert classifier.network([]).head() is not None
         with pytest.raises(ModelError, match="lower precision already"):
             to_fp16(classifier)
+
+
+def test_the_spotter_on_quantised_maps_stays_near_its_formula(model):
+    original = Classifier.load(model)
+    tensors = probe_tensors(original.preprocessing)
+    classifier, spotter = to_int8(original, tensors), any_spotter(original)
+    roles, spotting = spotter_inputs(classifier.taps), classifier.with_spotter(spotter)
+    assert "MatMulInteger" in {node.op_type for node in spotting.model.graph.node}
+    network = spotting.network([Need(role, "map") for role in (*roles, SPOT.tap)])
+    rows = network.maps(tensors, roles).swapaxes(1, 2)
+    expected = (rows @ spotter.hidden + spotter.bias).clip(0) @ spotter.weights
+    found = network.maps(tensors, [SPOT.tap])[:, 0]
+    assert found == pytest.approx(expected, abs=0.02 * expected.max())
