@@ -70,7 +70,7 @@ def to_fp16(classifier: Classifier) -> Classifier:
     for cast in casts:
         cast.input[0] = in_float32.get(cast.input[0], cast.input[0])
     features = classifier.taps[FEATURES.tap].tensor
-    in_float32 |= {features: cast.output[0] for cast in casts if cast.input[0] == features}
+    in_float32[features] = next((c.output[0] for c in casts if features in c.input), features)
     taps = {
         role: tap.model_copy(update={"tensor": in_float32.get(tap.tensor, tap.tensor)})
         for role, tap in classifier.taps.items()

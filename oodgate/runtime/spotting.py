@@ -85,7 +85,7 @@ def _bytes_of(graph: onnx.GraphProto, tap: Tap) -> _Bytes | None:
     for node in graph.node:
         if node.op_type == "DequantizeLinear" and tap.tensor in node.output:
             match [numpy_helper.to_array(weights[name]) for name in node.input if name in weights]:
-                case [scale, zero] if (zero.dtype, zero.ndim) == (np.uint8, 0):
+                case [scale, zero] if zero.dtype == np.uint8 and zero.ndim == 0:
                     found = _Bytes(node.input[0], scale.item(), zero.item())
                     return found if tap.position_axes == (2, 3) else None
     return None
