@@ -9,11 +9,12 @@ from calibration.labels import UNLABELLED, Classes
 from calibration.options import Options
 from calibration.reading import Reader
 from oodgate.data import Dataset
-from oodgate.runtime import Classifier, Precision
+from oodgate.runtime import Classifier, Device, Precision
 from oodgate.runtime.lowering import to_fp16, to_int8
 
 _RANGE_IMAGES = 128
 _LEAST_AGREEMENT = 0.98
+_FOR_GPUS = Precision.TF32, Precision.FP16
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,23 @@ def agreement(
     track: Track,
 ) -> Agreement:
     found = extract(calibration, original.network([], options.device), [], options, track, "fp32")
-    by_image = dict(zip(found.fingerprints, found.activations.predicted, strict=True))
-    before = np.array([by_image.get(image, -1) for image in after.fingerprints])
+    before = _answers(found)
     targets = classes.targets([row.sample for row in found.rows], found.activations.predicted)
     right = (found.activations.predicted == targets)[targets != UNLABELLED]
-    same = np.mean(before == after.activations.predicted)
+    same = np.mean([before.get(image) == answer for image, answer in _answers(after).items()])
     return Agreement(float(same), float(right.mean()) if right.size else None)
+
+
+def on_device(precision: Precision, device: Device) -> list[str]:
+    warning = (
+        f"A CPU does not round as a GPU does in {precision}, so the agreement is too kind and the "
+        "GPU may refuse this bundle. Calibrate on the GPU that will serve."
+    )
+    return [warning] if device is Device.CPU and precision in _FOR_GPUS else []
+
+
+def _answers(found: Extraction) -> dict[int, object]:
+    """Each image's class, or its findings."""
+    activations = found.activations
+    answers = activations.probabilities >= 0.5 if activations.multilabel else activations.predicted
+    return dict(zip(found.fingerprints, answers.tolist(), strict=True))

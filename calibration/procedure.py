@@ -11,7 +11,7 @@ from calibration.extraction import Extraction, Track
 from calibration.labels import Classes, class_names
 from calibration.options import Options
 from calibration.patients import Patients, check_lists_are_apart, shared_images
-from calibration.precision import agreement, lowered
+from calibration.precision import agreement, lowered, on_device
 from calibration.report import Report
 from calibration.selection import Selection
 from calibration.spotting import teach_spotter
@@ -77,7 +77,7 @@ def calibrate(
     agreed = None
     if options.precision is not Precision.FP32:
         agreed = agreement(original, calibration, held_out, classes, options, track)
-        warnings += agreed.warnings()
+        warnings += agreed.warnings() + on_device(options.precision, steps.network.session.device)
     others = [trained, validated] if validated else [trained]
     report = steps.save(bundle, out, fit, held_out, strange, others)
     return replace(report, agreement=agreed, warnings=report.warnings + warnings)

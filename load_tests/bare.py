@@ -30,7 +30,7 @@ class Bare:
         self, workload: Workload, size: int, precision: Precision, device: Device = Device.CPU
     ) -> None:
         self._precision, self._device = precision, device
-        self._bundle = workload.bundle(size, precision)
+        self._bundle = workload.bundle(size, precision, device)
         self._files, self._size = cycle(workload.files), size
         original, train = Classifier.load(workload.model(size)), Dataset.open(workload.train)
         self._classifier = lowered(original, train, Options(precision=precision), lambda s, _: s)

@@ -1,7 +1,7 @@
 """What a competent user would write instead: BentoML, PyTorch and pytorch-ood, on one pass.
 
-It keeps no log and no alarm. RIVAL_FOLDER holds what `prepare` wrote; RIVAL_WORKERS and
-RIVAL_THREADS tune it.
+It keeps no log and no alarm. RIVAL_FOLDER holds what `prepare` wrote; RIVAL_WORKERS,
+RIVAL_REQUESTS (at once in a worker) and RIVAL_THREADS (PyTorch's) tune it.
 """
 
 import os
@@ -37,7 +37,10 @@ def prepare(workload: Workload) -> None:
         torch.save(torch.cat([_features(network, Image.open(path)) for path in paths]), out)
 
 
-@bentoml.service(workers=int(os.environ.get("RIVAL_WORKERS", "1")))
+@bentoml.service(
+    workers=int(os.environ.get("RIVAL_WORKERS", "1")),
+    threads=int(os.environ.get("RIVAL_REQUESTS", "1")),
+)
 class Rival:
     def __init__(self) -> None:
         if threads := os.environ.get("RIVAL_THREADS"):

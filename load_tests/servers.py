@@ -25,15 +25,16 @@ def oodgate_service(bundle: Path, files: list[bytes], *flags: str) -> Iterator[t
 
 
 @contextmanager
-def rival_service(workload: Workload, workers: int = 0, threads: int = 0) -> Iterator[Client]:
+def rival_service(
+    workload: Workload, workers: int = 0, requests: int = 0, threads: int = 0
+) -> Iterator[Client]:
     """With 0 workers, at BentoML's and PyTorch's defaults."""
     port, kind = _free_port(), "multipart/form-data; boundary=part"
     command = [sys.executable, "-m", "bentoml", "serve", "load_tests.rival:Rival"]
-    tuning = {"RIVAL_WORKERS": workers, "RIVAL_THREADS": threads, "OMP_NUM_THREADS": threads}
+    tuning = {"RIVAL_WORKERS": workers, "RIVAL_REQUESTS": requests, "RIVAL_THREADS": threads}
     with TemporaryDirectory() as home:
-        given = {"RIVAL_FOLDER": workload.folder, "BENTOML_HOME": home} | (
-            tuning if workers else {}
-        )
+        given: dict[str, object] = {"RIVAL_FOLDER": workload.folder, "BENTOML_HOME": home}
+        given |= tuning if workers else {}
         process = subprocess.Popen(
             [*command, f"--host={HOST}", f"--port={port}", "--quiet"],
             cwd=Path(__file__).parents[1],

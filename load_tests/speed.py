@@ -1,4 +1,4 @@
-"""The guard's cost, beside the bare model and a rival service. It takes about 20 minutes.
+"""The guard's cost, beside the bare model and a rival service. It takes about 25 minutes.
 
 python -m load_tests.speed [--work FOLDER] [--only graph|service|overload|calibrate]
 """
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from enum import StrEnum
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from load_tests.bare import Bare, medians, rate
 from load_tests.client import Client
 from load_tests.servers import oodgate_service, rival_service
 from load_tests.workload import CALIBRATION, TRAIN, Workload
-from oodgate.runtime import Device, Precision
+from oodgate.runtime import Precision
 from oodgate.runtime.cores import usable_cores
 
 FP32, INT8 = Precision.FP32, Precision.INT8
@@ -76,7 +77,15 @@ def service(workload: Workload) -> Iterator[Ratio]:
             for precision in (FP32, INT8)
         }
         clients["default"] = stack.enter_context(rival_service(workload))
-        splits = {f"{n} x {cores // n}": (n, cores // n) for n in (1, 2, 4, 8) if n <= cores}
+        splits = {
+            f"{workers} workers, {requests} at once, {threads} threads": (
+                workers,
+                requests,
+                threads,
+            )
+            for workers, requests in product((1, 2, 4, 8), (1, 2))
+            if (threads := cores // workers)
+        }
         clients |= {k: stack.enter_context(rival_service(workload, *s)) for k, s in splits.items()}
         found = interleaved(
             {
@@ -90,7 +99,7 @@ def service(workload: Workload) -> Iterator[Ratio]:
     for name, over, under, least in (
         ("fp32 / bare model's images", "224 fp32", "bare", 0.75),
         ("fp32 / rival at its defaults", "224 fp32", "default", 0),
-        (f"fp32 / tuned rival ({best} threads)", "224 fp32", best, 1.3),
+        (f"fp32 / tuned rival ({best})", "224 fp32", best, 1.3),
         ("int8 / tuned rival", "224 int8", best, 3),
         ("int8 / fp32", "224 int8", "224 fp32", 2),
         ("int8 / fp32, at 128 px", "128 int8", "128 fp32", 2),
@@ -125,7 +134,7 @@ def calibrate(workload: Workload) -> Iterator[Ratio]:
     floors, seconds = [floor()], []
     for _ in range(3):
         start = time.perf_counter()
-        oodgate(*workload.calibrating(224, workload.folder / "timed"), f"--device={Device.CPU}")
+        oodgate(*workload.calibrating(224, workload.folder / "timed"))
         seconds.append(time.perf_counter() - start)
         floors.append(floor())
     around = np.add(floors[:-1], floors[1:]) / 2

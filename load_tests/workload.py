@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import save_file
 
 from benchmarks.corpus import oodgate
-from oodgate.runtime import Precision
+from oodgate.runtime import Device, Precision
 
 CLASSES = 5
 TRAIN, CALIBRATION = 2048, 256  # as many as fill the bank
@@ -70,11 +70,11 @@ class Workload:
             oodgate("export", self.weights, "--arch=resnet18", *recipe, "--out", path)
         return path
 
-    def bundle(self, size: int, precision: Precision) -> Path:
-        if not (path := self.folder / f"{size}-{precision}").exists():
-            oodgate(*self.calibrating(size, path), f"--precision={precision}")
+    def bundle(self, size: int, precision: Precision, device: Device = Device.CPU) -> Path:
+        if not (path := self.folder / f"{size}-{precision}-{device}").exists():
+            oodgate(*self.calibrating(size, path, device), f"--precision={precision}")
         return path
 
-    def calibrating(self, size: int, out: Path) -> list[str | Path]:
+    def calibrating(self, size: int, out: Path, device: Device = Device.CPU) -> list[str | Path]:
         sets = "--train", self.train, "--calibration", self.calibration
-        return ["calibrate", self.model(size), *sets, "--out", out]
+        return ["calibrate", self.model(size), *sets, f"--device={device}", "--out", out]

@@ -36,3 +36,18 @@ def check_probes(network: Network, bundle: Bundle) -> None:
                 f"{manifest.calibrated_on} with ONNX Runtime {manifest.versions['onnxruntime']}: "
                 "use those, or calibrate again here"
             )
+    _check_bytes(network)
+
+
+def _check_bytes(network: Network) -> None:
+    """The probes are floats, and most images take the graph's other input."""
+    preprocessing = network.preprocessing
+    shape = 1, *preprocessing.size, preprocessing.channels
+    pixels = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    found, expected = (network(x, [])[LOGITS] for x in (pixels, preprocessing.normalised(pixels)))
+    slack = _OF_DEVIATION * np.abs(np.nan_to_num(expected)).max()
+    if not np.allclose(found, expected, atol=slack, equal_nan=True):
+        raise BundleError(
+            f"on this {network.session.device}, the model answers differently for the same image "
+            "in bytes and in floats: use another --device"
+        )

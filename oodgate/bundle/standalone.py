@@ -13,7 +13,7 @@ from oodgate.bundle.guarded import FUSION, guarded
 from oodgate.bundle.manifest import MODEL, Manifest
 from oodgate.errors import BundleError
 from oodgate.runtime import Task
-from oodgate.runtime.compiling import SCORE, TERMS
+from oodgate.runtime.compiling import SCORE, TERMS, nan_unless_finite
 from oodgate.runtime.editor import Editor
 from oodgate.runtime.inputs import INPUT, PIXELS, keep_input
 from oodgate.runtime.inside import TWO_FROM_ONE
@@ -30,6 +30,9 @@ def standalone(bundle: Bundle, bundle_id: str, *, takes_pixels: bool) -> onnx.Mo
     graph = Editor(onnx.load_from_string(guarded(bundle).graphs[MODEL]), "verdict")
     source, name = (PIXELS, "pixels") if takes_pixels else (INPUT, "tensor")
     score = graph.reshape(output_name(SCORE), -1)
+    if not takes_pixels:  # quantising would turn a NaN into a number
+        poison = nan_unless_finite(graph, INPUT, [1, 2, 3])
+        score = graph.add("Add", score, graph.reshape(poison, -1))
     p_value, flagged = _decide(graph, score, bundle.threshold(FUSION))
     outputs = {
         "probabilities": (_probabilities(graph, manifest), [len(manifest.classes)]),

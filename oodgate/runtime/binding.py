@@ -32,6 +32,8 @@ class Binding:
             for name, array in inputs.items():
                 if array.size:
                     buffers.inputs[name].update_inplace(np.ascontiguousarray(array))
+                # Each time: if an input's first reader runs on the CPU, binding makes a copy.
+                buffers.binding.bind_ortvalue_input(name, buffers.inputs[name])
             self._session.run_with_iobinding(buffers.binding)
             return [value.numpy().copy() for value in buffers.outputs]  # on a CPU it is a view
 
@@ -47,8 +49,6 @@ class Binding:
             {name: like(array) for name, array in inputs.items()},
             [like(array) for array in results],
         )
-        for name, value in buffers.inputs.items():
-            buffers.binding.bind_ortvalue_input(name, value)
         for output, value in zip(self._session.get_outputs(), buffers.outputs, strict=True):
             buffers.binding.bind_ortvalue_output(output.name, value)
         return buffers

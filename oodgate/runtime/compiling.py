@@ -35,7 +35,14 @@ def add_fusion(graph: Editor, fusion: Fusion, state: State) -> None:
     weights = graph.constant(np.log([fusion.weights[name] for name in WITNESSES]))
     terms = graph.add("Add", surprises, weights, name=output_name(TERMS))
     score = graph.reduce("ReduceLogSumExp", terms, [1])
-    graph.add("Add", score, _nan_unless_finite(graph), name=output_name(SCORE))
+    # A minimum or a maximum may pass over a NaN, which must not get a normal score.
+    read = graph.add("Concat", *map(output_name, (*Fusion.needs, LOGITS)), axis=1)
+    graph.add("Add", score, nan_unless_finite(graph, read, [1]), name=output_name(SCORE))
+
+
+def nan_unless_finite(graph: Editor, values: str, axes: list[int]) -> str:
+    """Else 0."""
+    return graph.reduce("ReduceSum", graph.add("Sub", values, values), axes)
 
 
 def _unit_length(graph: Editor, rows: str) -> str:
@@ -67,9 +74,3 @@ def _surprises(graph: Editor, raw: str, state: State) -> str:
     along = graph.add("Relu", graph.add("Sub", graph.reshape(raw, -1, len(WITNESSES), 1), starts))
     risen = graph.add("Mul", graph.add("Min", along, widths), slopes)
     return graph.reshape(graph.reduce("ReduceSum", risen, [2]), -1, len(WITNESSES))
-
-
-def _nan_unless_finite(graph: Editor) -> str:
-    """Else 0. A minimum or a maximum may pass over a NaN, which must not get a normal score."""
-    read = graph.add("Concat", *map(output_name, (*Fusion.needs, LOGITS)), axis=1)
-    return graph.reduce("ReduceSum", graph.add("Sub", read, read), [1])

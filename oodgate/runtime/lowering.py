@@ -32,6 +32,7 @@ def to_int8(classifier: Classifier, tensors: Iterable[Array]) -> Classifier:
     feeds = ({signature.name: signature.arrange(np.stack([t] * images))} for t in tensors)
     with _converting(classifier, Precision.INT8) as model, TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
+        _modernise(model)
         if max(o.version for o in model.opset_import if not o.domain) < _PER_CHANNEL_OPSET:
             model = version_converter.convert_version(model, _PER_CHANNEL_OPSET)
         # As an output, a tap keeps its name, and the quantised values get that name.
@@ -94,6 +95,16 @@ def _converting(classifier: Classifier, precision: Precision) -> Iterator[onnx.M
         raise ModelError(f"the model cannot be converted to {precision}: {error}") from error
     finally:
         logging.disable(logging.NOTSET)
+
+
+def _modernise(model: onnx.ModelProto) -> None:
+    """The quantiser takes no weight that is an input, and only one spelling of ONNX's domain."""
+    weights = {weight.name for weight in model.graph.initializer}
+    for value in [value for value in model.graph.input if value.name in weights]:
+        model.graph.input.remove(value)
+    model.ir_version = max(model.ir_version, 4)
+    for entry in (*model.opset_import, *model.graph.node):
+        entry.domain = "" if entry.domain == "ai.onnx" else entry.domain
 
 
 def _head(classifier: Classifier, model: onnx.ModelProto) -> list[str]:

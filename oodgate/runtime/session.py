@@ -103,7 +103,7 @@ class Session:
 def providers(device: Device, precision: Precision) -> list[tuple[str, dict[str, object]]]:
     """Each takes the operators that those before it cannot. TF32 would be on by default."""
     chain: list[tuple[str, dict[str, object]]] = [
-        (_TENSORRT, {"trt_fp16_enable": precision is Precision.FP16}),
+        (_TENSORRT, {}),  # its fp16 option would let it lower the head and the detector too
         (_CUDA, {"use_tf32": int(precision is Precision.TF32)}),
         (_CPU, {}),
     ]

@@ -62,6 +62,20 @@ def test_changed_predictions_are_counted_and_warned_of(run, model, unlabelled, t
     onnx.save(graph, faint := tmp_path / "faint.onnx")
     printed = run("calibrate", faint, *unlabelled, "--precision=fp16", "--out", tmp_path / "bundle")
     assert "The lower precision changes" in printed
+    assert "Calibrate on the GPU that will serve" in printed
+
+
+def test_int8_takes_a_file_of_an_old_exporter(model, tmp_path):
+    graph = onnx.load(model)
+    graph.ir_version, graph.opset_import[0].domain = 3, "ai.onnx"
+    for weight in graph.graph.initializer:
+        value = onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
+        graph.graph.input.append(value)
+    onnx.save(graph, old := tmp_path / "old.onnx")
+    original = Classifier.load(old)
+    tensors = probe_tensors(original.preprocessing)
+    found, expected = (activations(c, tensors) for c in (to_int8(original, tensors), original))
+    assert found[LOGITS] == pytest.approx(expected[LOGITS], abs=0.1 * expected[LOGITS].max())
 
 
 @pytest.mark.filterwarnings("ignore")  # the exporter's

@@ -8,8 +8,9 @@ import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from oodgate import Guard, Limits
+from oodgate import BundleError, Guard, Limits
 from oodgate.bundle import load_bundle
+from oodgate.runtime import inputs, inside
 from tests.support.graphs import tiny_classifier
 from tests.support.pictures import encode, normal, strange
 
@@ -77,13 +78,25 @@ def test_bytes_and_floats_give_the_same_bits(bundle):
         assert_array_equal(from_bytes[need], from_floats[need])
 
 
-@pytest.mark.parametrize("poison", [np.nan, np.inf])
-def test_the_export_flags_an_image_that_it_cannot_judge(poison, run, bundle, guard, tmp_path):
+def test_a_device_that_gets_bytes_wrong_is_refused(bundle, monkeypatch):
+    def stale(images):
+        return inputs.feed(np.zeros_like(images) if images.dtype == np.uint8 else images)
+
+    monkeypatch.setattr(inside, "feed", stale)
+    with pytest.raises(BundleError, match="in bytes and in floats"):
+        Guard.load(bundle)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_the_export_flags_images_that_it_cannot_judge(precision, run, model, unlabelled, tmp_path):
+    bundle = tmp_path / "bundle"
+    run("calibrate", model, *unlabelled, f"--precision={precision}", "--out", bundle)
+    guard = Guard.load(bundle)
     tensors = guard.manifest.preprocessing.normalised(PIXELS[:4])
-    tensors[1, :, 5, 5] = poison
+    tensors[1, :, 5, 5], tensors[2, :, 5, 5] = np.nan, np.inf
     found = exported(run, bundle, tmp_path / "guarded.onnx", "--float")(tensor=tensors)
-    assert found["flagged"].tolist() == [False, True, False, False]
-    assert found["p_value"][1] == pytest.approx(1 / 301)
+    assert found["flagged"].tolist() == [False, True, True, False]
+    assert found["p_value"][1] == pytest.approx(1 / (len(guard.threshold.reference) + 1))
 
 
 def test_the_export_describes_itself(run, bundle, guard, tmp_path):
