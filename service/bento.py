@@ -8,6 +8,7 @@ import asyncio
 import logging
 
 import bentoml
+from bentoml._internal.server.http import traffic
 from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
@@ -22,12 +23,15 @@ from service.state import open_state
 logger = logging.getLogger("bentoml.oodgate")
 settings = Settings()
 
+# BentoML's time-out has no off switch, and keeps a timer of a kilobyte long after each request.
+# Uploads and the log have deadlines of their own.
+setattr(traffic, "TimeoutMiddleware", lambda app, timeout: app)  # noqa: B010 (mypy bars `=`)
+
 
 @bentoml.service(
     name="oodgate",
     workers=settings.worker_count,
     http={"host": "127.0.0.1"},
-    traffic={"timeout": settings.upload_timeout + 300},
     # Each records the raw path of each request, which has no bound and may hold a patient's id.
     metrics={"enabled": False},
     tracing={"excluded_urls": ".*"},

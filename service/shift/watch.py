@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Row, Table, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, Table, bindparam, insert, select, update
 
 from oodgate import Guard
 from service.log import Database
@@ -129,11 +129,12 @@ class Watch:
         values = {"runs": _RUNS.dump_python(runs), "cases": sources.c.cases + len(counted)}
         if counted:
             values["last_case"] = max(case.began for case in counted)
+            # Not IN (...): SQLite would keep a large prepared statement for each length of list.
+            mark = update(cases).where(
+                *self._of(cases, source), cases.c.case_hash == bindparam("own")
+            )
+            connection.execute(mark.values(counted=True), [{"own": c.case_hash} for c in counted])
         connection.execute(update(sources).where(*self._of(sources, source)).values(values))
-        these = cases.c.case_hash.in_([case.case_hash for case in counted])
-        connection.execute(
-            update(cases).where(*self._of(cases, source), these).values(counted=True)
-        )
 
     def _sources(self, connection: Connection) -> dict[str, Row[Any]]:
         query = select(sources).where(sources.c.bundle == self._bundle).order_by(sources.c.source)
