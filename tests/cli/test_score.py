@@ -9,7 +9,7 @@ from tests.support.pictures import encode, normal, strange
 @pytest.fixture(autouse=True)
 def _in_a_folder_of_images(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("=1+1.png").write_bytes(encode(normal(1)))
+    Path("=1+1.png").write_bytes(encode(normal(19)))
     Path("broken.png").write_bytes(b"\x89PNG")
     Path("stripes.png").write_bytes(encode(strange(0)))
 

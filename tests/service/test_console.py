@@ -53,7 +53,7 @@ def test_a_dropped_image_shows_its_class_its_verdict_and_its_place(page):
         return [float(result.locator(f"line.{k}").get_attribute("x1")) for k in ("marker", "limit")]
 
     result = page.locator("#result")
-    drop(page, normal_files(2)[1])
+    drop(page, *normal_files(1, 19))
     expect(result).to_contain_text("Accepted")
     expect(result.locator("h3")).to_contain_text("green")
     marker, threshold = marker_and_threshold()

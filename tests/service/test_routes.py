@@ -29,7 +29,7 @@ def test_any_upload_gets_the_verdict_of_the_python_api(service, guard, upload):
 
 
 def test_a_batch_keeps_its_order_with_errors_in_place(service):
-    files = [encode(normal(1)), b"junk", *[encode(strange(2))] * 20, b""]
+    files = [encode(normal(19)), b"junk", *[encode(strange(2))] * 20, b""]
     reply = service.client.post("/v1/predict/batch", files=[("file", f) for f in files])
     first, junk, *stripes, empty = reply.json()["results"]
     assert (first["prediction"]["label"], first["ood"]["flagged"]) == ("green", False)

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from calibration.evaluation.corruptions import CORRUPTIONS
+from calibration.evaluation.corruptions import CORRUPTIONS, _ghosting
 from oodgate import Guard
 from tests.support.pictures import CLASSES, encode, normal, strange, write_class_folders
 
@@ -68,13 +68,22 @@ def test_the_figures_are_those_of_the_verdicts_that_would_be_served(evaluate, se
 
 def test_intervals_are_wider_where_images_come_in_patients(evaluate, sets, tmp_path):
     def width(group):
-        files = sorted(sets[1].glob("*/*"))[::3]
+        files = [file for folder in sets[1:] for file in sorted(folder.glob("*/*"))[::6]]
         rows = [f"{f},{group(i, copy)}" for i, f in enumerate(files) for copy in range(9)]
         (tmp_path / "list.csv").write_text("\n".join(["path,group", *rows]))
         results, _ = evaluate("--id", sets[0], "--near", tmp_path / "list.csv")
         return np.ptp(results["detectors"]["fusion"]["list"]["intervals"]["miss_rate"])
 
     assert 2 < width(lambda i, _: f"p{i}") / width(lambda i, copy: f"p{i}-{copy}") < 4
+
+
+def test_ghosting_repeats_a_dark_point_at_even_steps():
+    pixels = np.full((1, 60, 60), 0.5)
+    pixels[0, 0, 0] = 0
+    ghosted = _ghosting(pixels, 1, np.random.default_rng(0))
+    ghosts = np.argwhere(ghosted[0] > 0.55).sum(axis=1)  # along the point's row or column
+    assert len(ghosts) > 0
+    assert list(ghosts) == list(range(ghosts[0], 60, ghosts[0]))
 
 
 def test_full_spectrum_counts_a_shift_as_normal(evaluate, sets):
@@ -104,8 +113,8 @@ def test_with_no_ood_data_a_seeded_stress_test_shows_flags_rise(evaluate, sets):
     assert results["stress"].keys() == CORRUPTIONS.keys()
     for kind, (clean, *_, worst) in results["stress"].items():
         assert (clean["accuracy"], clean["flagged"]) == (1, results["sets"]["test"]["flagged"])
-        # These pictures are white noise, and so is a ghost of them.
-        assert worst["flagged"] > clean["flagged"] + (0 if kind == "ghosting" else 0.05), kind
+        if kind != "ghosting":  # these pictures are white noise, and so is a ghost of them
+            assert worst["flagged"] > clean["flagged"] + 0.05, kind
     assert "No OOD data was given" in page
     assert evaluate("--id", sets[0])[0] == results
 

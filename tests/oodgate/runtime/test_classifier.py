@@ -14,8 +14,9 @@ from oodgate import ModelError, OptionError
 from oodgate.imaging import PreprocessingOptions
 from oodgate.runtime import Classifier, Task
 from tests.support.graphs import SIZE, Builder, tiny_classifier
-from tests.support.networks import FUSION, activations
+from tests.support.networks import activations
 
+POOLINGS = "mean", "std", "max"
 TENSORS = np.random.default_rng(0).normal(
     0, [[[[1]]], [[[2]]], [[[3]]], [[[1]]], [[[5]]]], (5, 3, *SIZE)
 )
@@ -41,9 +42,9 @@ def test_the_taps_are_found_and_pooled_as_numpy_would(model):
     }
     feed = {"image": TENSORS.astype(np.float32)}
     stem, features = ReferenceEvaluator(str(model)).run(["stem", "features"], feed)
-    found = activations(classifier, TENSORS, [*FUSION.needs, Need("stem", "max")])
+    found = activations(classifier, TENSORS, [FEATURES, *(Need("stem", p) for p in POOLINGS)])
     assert_allclose(found[FEATURES], features, rtol=1e-4)
-    for pooling in ("mean", "std", "max"):
+    for pooling in POOLINGS:
         assert_allclose(found[Need("stem", pooling)], getattr(stem, pooling)((2, 3)), rtol=1e-4)
 
 
@@ -158,7 +159,7 @@ def test_open_axes_get_their_channels_from_the_first_layer_and_their_size_from_a
 
 def test_a_tap_can_be_chosen(model):
     classifier = Classifier.load(model, taps={"features": "stage2"})
-    found = activations(classifier, TENSORS)
+    found = activations(classifier, TENSORS, [FEATURES, Need("stage2")])
     assert_array_equal(found[FEATURES], found[Need("stage2")])
 
 
