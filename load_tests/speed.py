@@ -47,7 +47,7 @@ class Ratio(NamedTuple):
     def cells(self) -> tuple[str, ...]:
         least, median, most = np.quantile(self.over / self.under, (0, 0.5, 1))
         bound = f"≥ {self.low:g}" if self.low else f"≤ {self.high:g}" * (self.high < np.inf)
-        parts = f"{np.median(self.over):.3g} / {np.median(self.under):.3g} {self.unit}"
+        parts = f"{np.median(self.over):.4g} / {np.median(self.under):.4g} {self.unit}"
         target = bound if self.met else f"{bound}, missed"
         return self.name, f"{median:.2f}", f"{least:.2f} to {most:.2f}", target, parts
 
