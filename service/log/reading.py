@@ -51,7 +51,8 @@ def latest(database: Database, count: int) -> list[Decision]:
 def history(database: Database, minutes: int) -> History:
     seconds = minutes * 60 // INTERVALS
     start = (int(time.time()) // seconds + 1 - INTERVALS) * seconds
-    interval = (cast(decisions.c.time - start, BigInteger) // seconds).label("step")
+    elapsed = cast(func.floor(decisions.c.time - start), BigInteger)  # PostgreSQL's cast rounds
+    interval = (elapsed // seconds).label("step")
     flagged = func.sum(cast(decisions.c.flagged, Integer))
     query = select(decisions.c.source, interval, func.count(), flagged)
     query = query.where(decisions.c.time >= start).group_by(decisions.c.source, "step")

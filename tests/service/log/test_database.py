@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from sqlalchemy import func, select, update
 
@@ -23,6 +25,14 @@ def test_history_counts_each_interval_and_source(database, guard, clock):
     assert [n for n in sources["default"].images if n] == [2, 1]
     assert sources["default"].flagged == sources["b"].flagged == sources["b"].images
     assert sources["b"].images.index(1) in (48, 49)
+
+
+def test_an_intervals_last_moment_counts_in_it(database, guard, monkeypatch):
+    verdict = guard.predict(*normal_files(1))
+    monkeypatch.setattr(time, "time", lambda: 60_059.9)
+    record(database, [entry(verdict)])
+    monkeypatch.setattr(time, "time", lambda: 60_070.0)
+    assert reading.history(database, minutes=60).sources["default"].images[-2:] == [1, 0]
 
 
 @pytest.mark.parametrize(("days", "kept"), [(7, 1), (9, 2), (0, 2)])
