@@ -1,7 +1,7 @@
 """Rewriting a classifier so that one pass gives each activation that the detectors need."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, partial
 
 import numpy as np
@@ -42,7 +42,7 @@ def with_pooling(
         if need.pooling == "map":
             graph.expose(graph.add("Cast", tap.tensor, name=name, to=TensorProto.FLOAT), None)
             continue
-        pooled = _pool(graph, tap, need, averaged)
+        pooled = _pool(graph, tap, need, *averaged(tap, need.sampled))
         if take_log and need == LOGITS:
             floor = graph.constant(np.finfo(np.float32).tiny)
             pooled = graph.add("Log", graph.add("Max", pooled, floor))
@@ -63,10 +63,8 @@ def _averaged(graph: Editor, tap: Tap, sampled: bool) -> tuple[str, str]:
     return values, graph.reduce("ReduceMean", values, axes)
 
 
-def _pool(
-    graph: Editor, tap: Tap, need: Need, averaged: Callable[[Tap, bool], tuple[str, str]]
-) -> str:
-    (values, mean), axes = averaged(tap, need.sampled), tap.position_axes
+def _pool(graph: Editor, tap: Tap, need: Need, values: str, mean: str) -> str:
+    axes = tap.position_axes
     if need.pooling == "max":
         return graph.reduce("ReduceMax", values, axes)
     if need.pooling == "mean":
