@@ -25,9 +25,9 @@ lint: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# A missed target fails the run, once both have printed their figures.
 speed: .venv/.test
-	$(BIN)/python -m load_tests.speed
-	$(BIN)/python -m load_tests.scaling
+	$(BIN)/python -m load_tests.speed; status=$$?; $(BIN)/python -m load_tests.scaling && exit $$status
 
 # In an environment of its own, since the two ONNX Runtimes overwrite each other.
 gpu-check: .venv/gpu/.installed
