@@ -45,6 +45,8 @@ class Cause(StrEnum):
     CORRUPT_IMAGE = "corrupt_image"
     NOT_AN_IMAGE = "not_an_image"
     MULTI_FRAME = "multi_frame"
+    MIXED_SERIES = "mixed_series"
+    DOES_NOT_FIT = "does_not_fit"
     BLANK_IMAGE = "blank_image"
     NON_FINITE_PIXELS = "non_finite_pixels"
     NON_FINITE_OUTPUT = "non_finite_output"

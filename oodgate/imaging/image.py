@@ -35,11 +35,24 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class Image:
-    """Upright, in the file's physical units (Hounsfield for CT), and higher is brighter."""
+    """In the file's physical units (Hounsfield for CT), and higher is brighter.
 
-    values: Array  # (*spatial, channels): rows from the top, columns from the left; grey or RGB
+    A picture is (rows, columns, channels), upright. A stack is (slices, rows, columns, channels),
+    in the order that its file stores them: a NIfTI file's k, j and i.
+    """
+
+    values: Array  # grey or RGB, unless `several_volumes`
     display: Curve | None = None  # how the file says that it should be shown, if it does
     origin: Origin = field(default_factory=Origin)
+    affine: Array | None = None  # from a stack's (slice, row, column, 1) to RAS millimetres
+    offsets: Array | None = None  # each slice's place on the affine's first axis, if not 0, 1, 2…
+    cine: bool = False  # the slices follow each other in time
+    several_volumes: bool = False  # the channels are a fourth axis: times, echoes or sequences
+    has_gaps: bool = False  # some voxels were NaN, and now have the least value
+
+    @property
+    def is_stack(self) -> bool:
+        return self.values.ndim == 4
 
 
 class Limits(Record):
