@@ -1,5 +1,6 @@
 """Bytes to an image. The content decides the format, never a name or a content type."""
 
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from oodgate.errors import Cause, RefusalError
 from oodgate.imaging.image import Image, Limits
 from oodgate.imaging.isolation import decode_in_child
+from oodgate.imaging.nifti import decode_nifti, is_nifti
 from oodgate.imaging.raster import decode_raster
 
 _SIGNATURES = {
@@ -34,9 +36,11 @@ def read_file(path: Path, limits: Limits) -> bytes:
         raise RefusalError(Cause.UNREADABLE_FILE, f"cannot read the file: {reason}") from None
 
 
-def decode(data: bytes, limits: Limits) -> Image:
+def decode(data: bytes, limits: Limits, *, stacks: bool = False) -> Image:
     """Decode a PNG, JPEG, TIFF, BMP or single-frame DICOM file, or raise a `RefusalError`."""
     limits.check_bytes(len(data))
+    if is_nifti(data):
+        return decode_nifti(BytesIO(data), limits, stacks=stacks)
     kind = _format_of(data)
     # These two are containers for many native codecs, some of which abort on a corrupt stream.
     decoder = decode_in_child if kind in ("DICOM", "TIFF") else decode_raster

@@ -10,6 +10,9 @@ from detectors import Array
 from oodgate.errors import Cause, RefusalError
 from oodgate.record import Record
 
+MAX_SLICES = 2048
+MAX_MEMBERS = 10_000  # of a zip or a folder
+
 
 class Curve(NamedTuple):
     """A piecewise-linear map from values to brightness in 0-1, flat beyond its ends."""
@@ -56,14 +59,23 @@ class Image:
 
 
 class Limits(Record):
-    """Set above a 50-megapixel photograph and an uncompressed mammogram."""
+    """Set above a 50-megapixel photograph, and a CT series of a thousand slices."""
 
-    max_bytes: PositiveInt = 128 * 2**20
-    max_pixels: PositiveInt = 64_000_000
+    max_bytes: PositiveInt = 512 * 2**20
+    max_pixels: PositiveInt = 64_000_000  # of a picture, or of one slice
+    max_voxels: PositiveInt = 300_000_000  # of a stack, with all its volumes
+    max_unpacked_bytes: PositiveInt = 2 * 2**30
 
     def check_bytes(self, count: int, what: str = "the file") -> None:
         if count > self.max_bytes:
             message = f"{what} is larger than the limit of {self.max_bytes:,} bytes"
+            raise RefusalError(Cause.TOO_MANY_BYTES, message)
+
+    def check_unpacked(self, count: int) -> None:
+        if count > self.max_unpacked_bytes:
+            message = (
+                f"the file unpacks to more than the limit of {self.max_unpacked_bytes:,} bytes"
+            )
             raise RefusalError(Cause.TOO_MANY_BYTES, message)
 
     def check_pixels(self, height: int, width: int) -> None:
@@ -74,8 +86,21 @@ class Limits(Record):
                 f"above the limit of {self.max_pixels:,} pixels",
             )
 
+    def check_stack(self, slices: int, height: int, width: int, volumes: int = 1) -> None:
+        self.check_pixels(height, width)
+        if slices > MAX_SLICES:
+            message = f"the scan has {slices:,} slices or frames, above the limit of {MAX_SLICES:,}"
+            raise RefusalError(Cause.TOO_MANY_PIXELS, message)
+        voxels = slices * height * width * volumes
+        if slices * volumes > 1 and voxels > self.max_voxels:
+            message = f"the scan has {voxels:,} voxels, above the limit of {self.max_voxels:,}"
+            raise RefusalError(Cause.TOO_MANY_PIXELS, message)
+
 
 def check_single_frame(frames: int) -> None:
     if frames > 1:
-        message = "the file holds several frames or pages; send each as an image of its own"
-        raise RefusalError(Cause.MULTI_FRAME, message)
+        raise RefusalError(
+            Cause.MULTI_FRAME,
+            "the file holds several slices, frames or pages, and this guard was calibrated on "
+            "single images; send each as an image of its own, or calibrate on studies",
+        )
