@@ -1,38 +1,72 @@
 """The decoding child of `isolation`: jobs on standard input, answers on standard output."""
 
+import gc
 import os
 import pickle
 import resource
 import sys
+from io import BytesIO
 
 import PIL.Image
 
 from oodgate.errors import RefusalError
+from oodgate.imaging.archive import Member, open_zip
 from oodgate.imaging.dicom import decode_dicom
 from oodgate.imaging.image import Image, Limits
+from oodgate.imaging.isolation import PROTOCOL, Job
+from oodgate.imaging.nifti import decode_nifti
 from oodgate.imaging.raster import decode_raster
+from oodgate.imaging.series import decode_series, select_images
+from oodgate.imaging.tiff import decode_tiff
 
 
 def main() -> None:
     jobs, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a codec prints must not land among the answers
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold pixels
+    gc.freeze()  # so that collecting after each job takes microseconds
     while jobs.peek():
-        pickle.dump(_answer(*pickle.load(jobs)), answers)
+        pickle.dump(_answer(pickle.load(jobs)), answers, PROTOCOL)
         answers.flush()
+        _limit_memory(resource.RLIM_INFINITY)  # the next job may be larger
+        gc.collect()  # a cycle could keep a whole scan alive while the child idles
 
 
-def _answer(data: bytes, kind: str, limits: Limits) -> Image | RefusalError:
+def _answer(job: Job) -> Image | RefusalError:
     # A compressed stream can claim a size other than the one in the header, which was checked.
-    PIL.Image.MAX_IMAGE_PIXELS = limits.max_pixels
-    _, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if sys.platform == "linux" and hard == resource.RLIM_INFINITY:
-        memory = 2**29 + 4 * limits.max_bytes + 32 * limits.max_pixels
-        resource.setrlimit(resource.RLIMIT_DATA, (memory, hard))
+    PIL.Image.MAX_IMAGE_PIXELS = job.limits.max_pixels
+    _limit_memory(job.memory)
     try:
-        return decode_dicom(data, limits) if kind == "DICOM" else decode_raster(data, kind, limits)
+        return _decode(*job)
     except RefusalError as refusal:
         return refusal
+
+
+def _limit_memory(count: int) -> None:
+    _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if sys.platform == "linux" and hard == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (count, hard))
+
+
+def _decode(data: bytes, kind: str, limits: Limits, stacks: bool) -> Image:
+    match kind:
+        case "zip":
+            return _decode_zip(data, limits, stacks)
+        case "DICOM":
+            return decode_dicom(data, limits, stacks=stacks)
+        case "TIFF":
+            return decode_tiff(data, limits, stacks=stacks)
+        case "NIfTI":
+            return decode_nifti(BytesIO(data), limits, stacks=stacks)
+    return decode_raster(data, kind, limits, stacks=stacks)
+
+
+def _decode_zip(data: bytes, limits: Limits, stacks: bool) -> Image:
+    chosen = select_images(open_zip(data, limits), stacks=stacks)
+    if isinstance(chosen, Member):
+        limits.check_bytes(chosen.info.file_size, "the file in the zip")
+        return _decode(chosen.read(), str(chosen.kind), limits, stacks)
+    return decode_series(chosen, limits)
 
 
 if __name__ == "__main__":

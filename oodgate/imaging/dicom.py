@@ -1,22 +1,27 @@
-"""Single-frame DICOM: find the pixels and decode them whole."""
+"""One DICOM file, of one frame or many: find the pixels and decode them whole."""
 
-import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from io import BytesIO
+from itertools import accumulate
 
 import numpy as np
 import pydicom
 from pydicom import Dataset, uid
-from pydicom.encaps import get_frame
-from pydicom.filereader import read_dataset, read_preamble
-from pydicom.pixels import apply_color_lut, get_decoder, pixel_array
+from pydicom.encaps import generate_frames
+from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels, pixel_array
 
 from detectors import Array
 from oodgate.errors import Cause, RefusalError
-from oodgate.imaging.dicom_grey import grey_values
-from oodgate.imaging.image import Curve, Image, Limits, Origin, check_single_frame
+from oodgate.imaging.dicom_attributes import holder
+from oodgate.imaging.dicom_geometry import Layout, Plane, arrange
+from oodgate.imaging.dicom_grey import Frame, grey_frame
+from oodgate.imaging.dicom_header import Header, inflated
+from oodgate.imaging.dicom_stack import stack_frames
+from oodgate.imaging.image import Curve, Image, Limits, check_single_frame, parsing
 
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
-_NOT_SCANS = ("RTDOSE", "SEG")  # they have pixels, but are made from scans
+_CINE_ELEMENTS = ("FrameTime", "FrameTimeVector", "CineRate")
 _JPEG_FAMILY = (
     *uid.JPEGTransferSyntaxes,
     *uid.JPEGLSTransferSyntaxes,
@@ -24,50 +29,54 @@ _JPEG_FAMILY = (
 )
 
 
-def decode_dicom(data: bytes, limits: Limits) -> Image:
-    try:
-        dataset = _parse(data, limits)
-        _check_is_one_image(dataset, limits)
-        _check_stream(dataset)
-        values, display = _canonical(pixel_array(dataset), dataset)
-        return Image(np.atleast_3d(values), display, _origin(dataset))
-    except RefusalError:
-        raise
-    except Exception:  # noqa: BLE001 (pydicom's messages quote the file, so none is passed on)
-        message = "the DICOM file is truncated or corrupt, or its header does not fit its pixels"
-        raise RefusalError(Cause.CORRUPT_IMAGE, message) from None
+def decode_dicom(data: bytes, limits: Limits, *, stacks: bool = False) -> Image:
+    with _parsing():
+        header = Header.read(BytesIO(data))
+        if header.shape is None:
+            raise RefusalError(
+                Cause.NOT_AN_IMAGE,
+                "the DICOM file holds no scan: it is a report, plan, dose, mask or the like",
+            )
+        count = header.shape[0]
+        if not stacks:
+            check_single_frame(count)
+        limits.check_stack(*header.shape)
+        if count == 1:
+            frame = only_frame(data, limits)
+            return Image(frame.values, frame.display, header.origin)
+        dataset = _parse(data, count, limits)
+        return stack_frames(_frames(dataset), _layout(dataset, count), header.origin, limits)
 
 
-def _parse(data: bytes, limits: Limits) -> Dataset:
-    stream = BytesIO(data)
-    read_preamble(stream, force=True)
-    meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
-    syntax = meta.get("TransferSyntaxUID")
-    if syntax == uid.DeflatedExplicitVRLittleEndian:  # pydicom would inflate it without a bound
-        inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(
-            stream.read(), limits.max_bytes + 1
-        )
-        limits.check_bytes(len(inflated), "the unpacked DICOM file")
+def only_frame(data: bytes, limits: Limits) -> Frame:
+    """Of a file whose header has been checked against the limits."""
+    with _parsing():
+        dataset = _parse(data, 1, limits)
+        stored = pixel_array(dataset)
+        if stored.ndim != (2 if dataset.SamplesPerPixel == 1 else 3):
+            raise ValueError("more frames than the header says")
+        return _frame(stored, dataset, 0)
+
+
+def _parsing() -> AbstractContextManager[None]:
+    return parsing("the DICOM file is truncated or corrupt, or its header does not fit its pixels")
+
+
+def _parse(data: bytes, frames: int, limits: Limits) -> Dataset:
+    for size in accumulate(map(len, inflated(BytesIO(data)))):
+        limits.check_unpacked(size)
     dataset = pydicom.dcmread(BytesIO(data), force=True)
-    if not syntax:
+    if not any(element in dataset for element in _PIXEL_ELEMENTS):
+        raise RefusalError(Cause.CORRUPT_IMAGE, "the DICOM file is truncated: it has no pixel data")
+    if not dataset.file_meta.get("TransferSyntaxUID"):
         dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian  # as good for raw pixels
+    _check_codec(dataset)
+    if dataset.file_meta.TransferSyntaxUID in _JPEG_FAMILY:
+        _check_streams(dataset, frames)
     return dataset
 
 
-def _check_is_one_image(dataset: Dataset, limits: Limits) -> None:
-    has_pixels = any(element in dataset for element in _PIXEL_ELEMENTS)
-    if not has_pixels and ("Rows" in dataset or len(dataset) == 0):
-        raise RefusalError(Cause.CORRUPT_IMAGE, "the DICOM file is truncated: it has no pixel data")
-    if not has_pixels or dataset.get("Modality") in _NOT_SCANS:
-        raise RefusalError(
-            Cause.NOT_AN_IMAGE,
-            "the DICOM file holds no scan: it is a report, plan, dose, mask or the like",
-        )
-    check_single_frame(int(dataset.get("NumberOfFrames") or 1))
-    limits.check_pixels(dataset.Rows, dataset.Columns)
-
-
-def _check_stream(dataset: Dataset) -> None:
+def _check_codec(dataset: Dataset) -> None:
     syntax = dataset.file_meta.TransferSyntaxUID
     try:
         codecs = get_decoder(syntax).available_plugins
@@ -80,29 +89,36 @@ def _check_stream(dataset: Dataset) -> None:
             Cause.UNSUPPORTED_FORMAT,
             "12-bit JPEG needs a codec under the GPL: install oodgate's `gpl-codecs` extra",
         )
-    if syntax in _JPEG_FAMILY:
-        # Given a stream that stops early, the codecs fill in the rest and report success.
-        frame = get_frame(dataset.PixelData, 0, number_of_frames=1)
-        if b"\xff\xd9" not in frame.rstrip(b"\0")[-10:]:
+
+
+def _check_streams(dataset: Dataset, frames: int) -> None:
+    """Given a stream that stops early, the codecs fill in the rest and report success."""
+    for stream in generate_frames(dataset.PixelData, number_of_frames=frames):
+        if b"\xff\xd9" not in stream.rstrip(b"\0")[-10:]:
             message = "the DICOM file is truncated: its compressed pixels have no end marker"
             raise RefusalError(Cause.CORRUPT_IMAGE, message)
 
 
-def _origin(dataset: Dataset) -> Origin:
-    def text(*keywords: str) -> str | None:
-        parts = (str(dataset.get(keyword) or "").strip() for keyword in keywords)
-        return " ".join(filter(None, parts)) or None
+def _layout(dataset: Dataset, count: int) -> Layout:
+    def dimensions(frame: int) -> list[int]:
+        content = holder("FrameContentSequence", dataset, frame)
+        return list(np.ravel(content.get("DimensionIndexValues") or []))
 
-    scanner = text("Manufacturer", "ManufacturerModelName", "StationName")
-    return Origin(text("PatientID"), text("StudyInstanceUID"), scanner)
+    order = np.array(sorted(range(count), key=dimensions))
+    timed = any(map(dataset.get, _CINE_ELEMENTS)) or dataset.get("Modality") in ("XA", "RF")
+    layout = arrange([Plane.of(dataset, frame) for frame in order], timed=timed)
+    return layout._replace(frames=order[layout.frames])
 
 
-def _canonical(stored: Array, dataset: Dataset) -> tuple[Array, Curve | None]:
-    if stored.ndim != (2 if dataset.SamplesPerPixel == 1 else 3):  # more than the header says
-        check_single_frame(len(stored))
+def _frames(dataset: Dataset) -> Iterator[Frame]:
+    for index, stored in enumerate(iter_pixels(dataset)):
+        yield _frame(stored, dataset, index)
+
+
+def _frame(stored: Array, dataset: Dataset, index: int) -> Frame:
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         colours = apply_color_lut(stored, dataset)[..., :3]
-        return colours, Curve.ramp(0, np.iinfo(colours.dtype).max)
+        return Frame(colours, Curve.ramp(0, np.iinfo(colours.dtype).max))
     if dataset.SamplesPerPixel == 3:  # pydicom has already turned YBR into RGB
-        return stored, Curve.ramp(0, 2**dataset.BitsStored - 1)
-    return grey_values(stored, dataset)
+        return Frame(stored, Curve.ramp(0, 2**dataset.BitsStored - 1))
+    return grey_frame(stored, dataset, index)

@@ -1,5 +1,7 @@
 """A decoded image, whatever file it came from, and the limits on its size."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -95,6 +97,23 @@ class Limits(Record):
         if slices * volumes > 1 and voxels > self.max_voxels:
             message = f"the scan has {voxels:,} voxels, above the limit of {self.max_voxels:,}"
             raise RefusalError(Cause.TOO_MANY_PIXELS, message)
+
+
+@contextmanager
+def parsing(complaint: str) -> Iterator[None]:
+    """A parser can fail in any way on bad bytes, in words that quote the file."""
+    try:
+        yield
+    except RefusalError:
+        raise
+    except Exception:  # noqa: BLE001
+        raise RefusalError(Cause.CORRUPT_IMAGE, complaint) from None
+
+
+def check_members(count: int) -> None:
+    if count > MAX_MEMBERS:
+        message = f"the zip or folder has more than the limit of {MAX_MEMBERS:,} files"
+        raise RefusalError(Cause.TOO_MANY_FILES, f"{message}; send one series")
 
 
 def check_single_frame(frames: int) -> None:

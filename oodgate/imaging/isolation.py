@@ -12,11 +12,31 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from oodgate.errors import Cause, RefusalError
 from oodgate.imaging.image import Image, Limits
 
 TIMEOUT_SECONDS = 30
+PROTOCOL = 5  # the first that moves an array without copying it
+
+
+class Job(NamedTuple):
+    data: bytes
+    kind: str
+    limits: Limits
+    stacks: bool
+
+    @property
+    def seconds(self) -> float:
+        """A stack gets one more for each MiB; JPEG 2000, the slowest codec, reads several."""
+        return TIMEOUT_SECONDS + (len(self.data) // 2**20 if self.stacks else 0)
+
+    @property
+    def memory(self) -> int:
+        """Room for the program, for copies of the file, for one frame's codec and for a stack."""
+        stack = 12 * self.limits.max_voxels if self.stacks else 0
+        return 2**30 + 4 * len(self.data) + 32 * self.limits.max_pixels + stack
 
 
 class _Child:
@@ -30,13 +50,13 @@ class _Child:
             stderr=subprocess.DEVNULL,  # the codecs' warnings quote the file
         )
 
-    def ask(self, *job: object) -> Image | RefusalError:
+    def ask(self, job: Job) -> Image | RefusalError:
         assert self.process.stdin is not None
         assert self.process.stdout is not None
-        watchdog = threading.Timer(TIMEOUT_SECONDS, self.process.kill)
+        watchdog = threading.Timer(job.seconds, self.process.kill)
         watchdog.start()
         try:
-            pickle.dump(job, self.process.stdin)
+            pickle.dump(job, self.process.stdin, PROTOCOL)
             self.process.stdin.flush()
             answer: Image | RefusalError = pickle.load(self.process.stdout)
             return answer
@@ -52,13 +72,13 @@ _idle: list[_Child] = []
 os.register_at_fork(after_in_child=_idle.clear)  # two processes must not share a child's pipes
 
 
-def decode_in_child(data: bytes, kind: str, limits: Limits) -> Image:
+def decode_in_child(job: Job) -> Image:
     child = _idle_child()
     try:
-        answer = child.ask(data, kind, limits)
+        answer = child.ask(job)
     except (OSError, EOFError, pickle.UnpicklingError):
         child.close()
-        message = f"the {kind} file is corrupt: its decoder crashed or ran for {TIMEOUT_SECONDS} s"
+        message = f"the {job.kind} file is corrupt: its decoder crashed or ran for {job.seconds} s"
         raise RefusalError(Cause.CORRUPT_IMAGE, message) from None
     _idle.append(child)
     if isinstance(answer, RefusalError):

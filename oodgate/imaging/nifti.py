@@ -14,7 +14,7 @@ import numpy as np
 
 from detectors import Array
 from oodgate.errors import Cause, RefusalError
-from oodgate.imaging.image import Curve, Image, Limits, check_single_frame
+from oodgate.imaging.image import Curve, Image, Limits, check_single_frame, parsing
 from oodgate.imaging.rescale import rescaled
 from oodgate.imaging.viewing import upright_slice
 
@@ -38,17 +38,12 @@ def is_nifti(data: bytes) -> bool:
 
 
 def decode_nifti(file: BufferedIOBase, limits: Limits, *, stacks: bool) -> Image:
-    try:
+    with parsing("the NIfTI file is truncated or corrupt, or its header does not fit its voxels"):
         stream = _unpacking(file)
         header = _read_header(stream)
         shape = _shape(header, limits, stacks=stacks)
         affine = _affine(header, shape)
         values = _read_values(stream, header, shape, limits)
-    except RefusalError:
-        raise
-    except Exception:  # noqa: BLE001 (a parser can fail in any way, and may quote the file)
-        message = "the NIfTI file is truncated or corrupt, or its header does not fit its voxels"
-        raise RefusalError(Cause.CORRUPT_IMAGE, message) from None
     has_gaps = _fill_gaps(values)
     display = Curve.ramp(0, 255) if values.dtype == np.uint8 else None
     if _frames(shape) == 1:

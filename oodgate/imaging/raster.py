@@ -1,10 +1,12 @@
-"""PNG, JPEG, TIFF and BMP."""
+"""PNG, JPEG and BMP, and what TIFF shares with them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 
 import imagecodecs
 import numpy as np
-from PIL import BmpImagePlugin, ExifTags, ImageOps, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+from PIL import BmpImagePlugin, ExifTags, ImageOps, JpegImagePlugin, PngImagePlugin
 from PIL.ImageFile import ImageFile
 
 from detectors import Array
@@ -15,22 +17,27 @@ from oodgate.imaging.image import Curve, Image, Limits, check_single_frame
 _READERS: dict[str, type[ImageFile]] = {
     "PNG": PngImagePlugin.PngImageFile,
     "JPEG": JpegImagePlugin.JpegImageFile,
-    "TIFF": TiffImagePlugin.TiffImageFile,
     "BMP": BmpImagePlugin.BmpImageFile,
 }
 _PNG_BIT_DEPTH = 24  # its offset in the file
 
 
-def decode_raster(data: bytes, kind: str, limits: Limits) -> Image:
+def decode_raster(data: bytes, kind: str, limits: Limits, *, stacks: bool = False) -> Image:
+    with parsing_raster(kind), _READERS[kind](BytesIO(data)) as file:
+        limits.check_pixels(file.height, file.width)
+        if getattr(file, "is_animated", False):
+            check_single_frame(1 if stacks else 2)
+            message = "an animated PNG is not read; send its frames as a TIFF or DICOM file"
+            raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)
+        if kind == "PNG" and data[_PNG_BIT_DEPTH] == 16:
+            return deep(imagecodecs.png_decode(data), file, bits=16)
+        return eight_bit(file)
+
+
+@contextmanager
+def parsing_raster(kind: str) -> Iterator[None]:
     try:
-        with _READERS[kind](BytesIO(data)) as file:
-            limits.check_pixels(file.height, file.width)
-            check_single_frame(2 if getattr(file, "is_animated", False) else 1)
-            if isinstance(file, TiffImagePlugin.TiffImageFile):
-                return _tiff(file, data)
-            if kind == "PNG" and data[_PNG_BIT_DEPTH] == 16:
-                return _deep(imagecodecs.png_decode(data), file, bits=16)
-            return _eight_bit(file)
+        yield
     except RefusalError:
         raise
     except Exception as error:  # a parser can fail in any way on bytes that are not its format
@@ -38,7 +45,7 @@ def decode_raster(data: bytes, kind: str, limits: Limits) -> Image:
         raise RefusalError(Cause.CORRUPT_IMAGE, message) from error
 
 
-def _eight_bit(file: ImageFile) -> Image:
+def eight_bit(file: ImageFile) -> Image:
     ImageOps.exif_transpose(file, in_place=True)
     file.info.pop("transparency", None)
     mode = "L" if file.mode in ("1", "L", "LA") else "RGB"
@@ -46,20 +53,7 @@ def _eight_bit(file: ImageFile) -> Image:
     return Image(np.atleast_3d(values), Curve.ramp(0, 255))
 
 
-def _tiff(file: TiffImagePlugin.TiffImageFile, data: bytes) -> Image:
-    tags = file.tag_v2
-    bits = tags.get(ExifTags.Base.BitsPerSample, (1,))[0]
-    if bits <= 8 or file.mode == "CMYK":
-        return _eight_bit(file)
-    values = imagecodecs.tiff_decode(data)
-    if values.ndim == 3 and tags.get(ExifTags.Base.PlanarConfiguration) == 2:
-        values = np.moveaxis(values, 0, -1)
-    if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # zero is white
-        values = 2**bits - 1 - values if values.dtype.kind == "u" else -values
-    return _deep(values, file, bits)
-
-
-def _deep(values: Array, file: ImageFile, bits: int) -> Image:
+def deep(values: Array, file: ImageFile, bits: int) -> Image:
     """Pixels of more than 8 bits, which Pillow would cut to 8 in a colour image."""
     values = np.atleast_3d(values)
     values = values[..., : 3 if values.shape[-1] >= 3 else 1]  # without alpha

@@ -124,7 +124,8 @@ def test_size_is_checked_before_anything_is_unpacked():
     assert refusal(dicom(STORED, Rows=60_000, Columns=60_000)).cause is Cause.TOO_MANY_PIXELS
     bomb = dicom_dataset(np.zeros((2000, 2000), np.uint8))
     bomb.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
-    assert refusal(dicom_bytes(bomb), Limits(max_bytes=100_000)).cause is Cause.TOO_MANY_BYTES
+    limits = Limits(max_unpacked_bytes=100_000)
+    assert refusal(dicom_bytes(bomb), limits).cause is Cause.TOO_MANY_BYTES
 
 
 def test_12_bit_jpeg_names_the_extra_that_it_needs(monkeypatch):

@@ -1,0 +1,113 @@
+"""The one series that a zip holds, among its localisers, reports, copies and stray files."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from oodgate.errors import Cause, RefusalError
+from oodgate.imaging.archive import Member
+from oodgate.imaging.dicom import only_frame
+from oodgate.imaging.dicom_geometry import arrange
+from oodgate.imaging.dicom_header import Header, header_among_strays
+from oodgate.imaging.dicom_stack import stack_frames
+from oodgate.imaging.image import Image, Limits, check_single_frame, parsing
+
+_COUNTS_NAMED = 10
+
+
+class Scan(NamedTuple):
+    member: Member
+    header: Header
+    shape: tuple[int, int, int]
+
+
+def select_images(members: list[Member], *, stacks: bool) -> Member | list[Scan]:
+    """The only image's file, or the slices of the only series."""
+    scans = _scans(members)
+    if not scans:
+        return _only_other_image(members, stacks=stacks)
+    scans = _without_copies([scan for scan in scans if not scan.header.is_auxiliary] or scans)
+    if not stacks:
+        check_single_frame(len(scans))
+    series = _without_overview(_only_series(scans))
+    return series if len(series) > 1 else series[0].member
+
+
+def decode_series(series: list[Scan], limits: Limits) -> Image:
+    if any(scan.shape[0] > 1 for scan in series):
+        message = (
+            f"the series has {len(series)} files, with several frames in some; send each alone"
+        )
+        raise RefusalError(Cause.MIXED_SERIES, message)
+    if len({scan.shape for scan in series}) > 1:
+        message = "the slices differ in size; send one acquisition at a time"
+        raise RefusalError(Cause.MIXED_SERIES, message)
+    series = sorted(series, key=lambda scan: scan.header.number or 0)
+    layout = arrange([scan.header.plane for scan in series])
+    slices, volumes = layout.frames.shape
+    limits.check_stack(slices, *series[0].shape[1:], volumes)
+    frames = (only_frame(scan.member.read(), limits) for scan in series)
+    return stack_frames(frames, layout, series[0].header.origin, limits)
+
+
+def _scans(members: list[Member]) -> list[Scan]:
+    headers = {member: header for member in members if (header := _header(member))}
+    people = {header.person for header in headers.values()} - {None}
+    if len(people) > 1:
+        message = f"the zip or folder holds files of {len(people)} patients; send one series"
+        raise RefusalError(Cause.MIXED_SERIES, message)
+    return [Scan(member, found, found.shape) for member, found in headers.items() if found.shape]
+
+
+def _header(member: Member) -> Header | None:
+    message = "a DICOM file in the zip or folder is truncated or corrupt; export the series again"
+    with parsing(message), member.open() as file:
+        return header_among_strays(file, member.info.filename)
+
+
+def _only_other_image(members: list[Member], *, stacks: bool) -> Member:
+    images = [member for member in members if member.kind not in (None, "DICOM")]
+    if not images:
+        message = "the zip or folder holds no image: no DICOM scan, NIfTI file or picture"
+        raise RefusalError(Cause.NOT_AN_IMAGE, message)
+    if not stacks:
+        check_single_frame(len(images))
+    if len(images) > 1:
+        raise RefusalError(
+            Cause.MIXED_SERIES,
+            f"the zip or folder holds {len(images)} pictures or NIfTI files, and only DICOM files "
+            "make a series; send each alone",
+        )
+    return images[0]
+
+
+def _without_copies(scans: Iterable[Scan]) -> list[Scan]:
+    def identity(scan: Scan) -> object:
+        """More than the UID, since some anonymisers give all files the same one, or none."""
+        header = scan.header
+        place = None if header.plane is None else tuple(header.plane.position)
+        return header.series, header.instance or scan.member.info.CRC, header.number, place
+
+    return list({identity(scan): scan for scan in scans}.values())
+
+
+def _only_series(scans: list[Scan]) -> list[Scan]:
+    series = defaultdict(list)
+    for scan in scans:
+        series[scan.header.series].append(scan)
+    if len(series) == 1:
+        return scans
+    counts = sorted((sum(scan.shape[0] for scan in one) for one in series.values()), reverse=True)
+    named = ", ".join(map(str, counts[:_COUNTS_NAMED])) + "…" * (len(counts) > _COUNTS_NAMED)
+    message = f"the zip or folder holds {len(series)} series, of {named} slices; send one of them"
+    raise RefusalError(Cause.MIXED_SERIES, message)
+
+
+def _without_overview(series: list[Scan]) -> list[Scan]:
+    """A reformatted series often has one more image, across the others, that shows their places."""
+    planes = [scan.header.plane for scan in series if scan.header.plane is not None]
+    if len(planes) < max(len(series), 4):
+        return series
+    usual = planes[0] if planes[0].is_parallel(planes[1]) else planes[2]
+    kept = [scan for scan, plane in zip(series, planes, strict=True) if usual.is_parallel(plane)]
+    return kept if len(kept) == len(series) - 1 else series
