@@ -1,19 +1,23 @@
-"""The entries that a `DATA` argument stands for. No image is opened here."""
+"""The entries that a `DATA` argument stands for. Opening one reads no image."""
 
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from oodgate.data.folder import read_folder
 from oodgate.data.medmnist import read_medmnist
 from oodgate.data.sample import Sample
 from oodgate.data.table import read_table
-from oodgate.errors import DataError
+from oodgate.errors import Cause, DataError, RefusalError
+from oodgate.imaging import Limits, decode
 
 _LIST_SUFFIXES = (".csv", ".tsv", ".txt")
 _MEDMNIST = re.compile(r"(.+\.npz)(?::(\w+))?", re.IGNORECASE)
+_LOOKS = 5  # how many samples stand for a data set, or files for a folder
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,28 @@ class Dataset:
             samples = [s if s.group else _grouped(s, root, group_pattern) for s in samples]
         return cls(path, samples)
 
+    def as_studies(self) -> Self:
+        """A folder's single-frame DICOM files become one sample for each series."""
+        if not self.path.is_dir() or any(s.members or s.path.is_dir() for s in self.samples):
+            return self
+        from oodgate.data.studies import gather_series  # pydicom is slow to import
+
+        return replace(self, samples=gather_series(self.samples, self.path))
+
+    def holds_stacks(self, limits: Limits) -> bool:
+        """Judged from a few samples: are most of them volumes, cines or slices of a series?"""
+        looked_at = _spread(self.samples)
+        votes = [_is_stack(sample, limits) for sample in looked_at]
+        if votes.count(True) > votes.count(False):
+            return True
+        folders = {sample.path.parent for sample in looked_at}
+        if not self.path.is_dir() or self.path in folders:
+            return False
+        from oodgate.data.studies import are_one_volume
+
+        files = ([s.path for s in self.samples if s.path.parent == folder] for folder in folders)
+        return all(are_one_volume(_spread(paths)) for paths in files)
+
     def divided(self, labels: Collection[str]) -> tuple[Self, Self]:
         """The samples of other labels, and those of these."""
         wanted = {label.casefold() for label in labels}
@@ -71,6 +97,20 @@ def check_labels_occur(labels: Collection[str], datasets: Sequence[Dataset]) -> 
     if absent := [label for label in labels if label.casefold() not in found]:
         known = ", ".join(sorted(found - {""})[:30]) or "none"
         raise DataError(f"no image has the label {absent[0]!r}; the labels are: {known}")
+
+
+def _spread(items: list[_T]) -> list[_T]:
+    count = min(len(items), _LOOKS)
+    return [items[len(items) * (2 * n + 1) // (2 * count)] for n in range(count)]
+
+
+def _is_stack(sample: Sample, limits: Limits) -> bool | None:
+    """None if it cannot be read. A stack is refused from its header, which is quick."""
+    try:
+        decode(sample.read(limits), limits)
+    except RefusalError as refusal:
+        return True if refusal.cause is Cause.MULTI_FRAME else None
+    return False
 
 
 def _labels(sample: Sample) -> list[str]:

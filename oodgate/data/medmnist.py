@@ -23,11 +23,14 @@ def read_medmnist(path: Path, split: str | None) -> list[Sample]:
             images, labels = arrays[f"{split}_images"], arrays[f"{split}_labels"]
     except (KeyError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise DataError(f"{path} is not a whole MedMNIST file: {error}") from error
-    flat = images.ndim == 3 or (images.ndim == 4 and images.shape[3] == 3)
-    if images.dtype != np.uint8 or not flat or labels.shape[:1] != images.shape[:1]:
+    if (
+        images.dtype != np.uint8
+        or images.ndim not in (3, 4)
+        or labels.shape[:1] != images.shape[:1]
+    ):
         raise DataError(
-            f"{path} must hold 2D images of uint8 and a label for each, but has {images.dtype} "
-            f"{images.shape} and labels {labels.shape}"
+            f"{path} must hold 2D or 3D images of uint8 and a label for each, but has "
+            f"{images.dtype} {images.shape} and labels {labels.shape}"
         )
     return [
         Sample(Path(f"{path}:{split}", str(row)), _label(np.ravel(label)), pixels=pixels)

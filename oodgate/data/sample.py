@@ -7,22 +7,35 @@ import imagecodecs
 
 from detectors import Array
 from oodgate.imaging import Limits, read_file
+from oodgate.imaging.folders import pack
+from oodgate.imaging.nifti import encode_nifti
+
+# For a caller that has no limits to give: `decode` applies the guard's to the zip.
+_ANY_SERIES = Limits(max_bytes=Limits().max_unpacked_bytes)
 
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    path: Path
+    path: Path  # a file, or a folder that holds one series
     label: str | None = None
     group: str | None = None  # the patient
     pixels: Array | None = field(default=None, compare=False)  # of an image that has no file
+    mask: Path | None = None
+    members: tuple[Path, ...] = ()  # the files of a series that shares its folder with others
 
     @property
     def file(self) -> Path | bytes:
-        """Pixels become a PNG, so that they take the same path as any upload."""
+        """What has no path of its own becomes a file's bytes, and is read like any upload."""
+        if self.members:
+            return self.read(_ANY_SERIES)
         if self.pixels is None:
             return self.path
+        if self.pixels.ndim == 3 and self.pixels.shape[2] != 3:
+            return encode_nifti(self.pixels.T, None)  # its axes run right, forward and up
         return bytes(imagecodecs.png_encode(self.pixels.copy(), level=0))
 
     def read(self, limits: Limits) -> bytes:
+        if self.members:
+            return pack(self.members, self.path.parent, limits)
         file = self.file
         return file if isinstance(file, bytes) else read_file(file, limits)

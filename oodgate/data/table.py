@@ -20,6 +20,7 @@ _COLUMNS = {
     "path": ("path", "filepath", "imagepath", "file", "filename", "image"),
     "label": ("label", "labels", "class"),
     "group": ("group", "patient", "patientid", "subject", "subjectid"),
+    "mask": ("mask", "maskpath", "segmentation"),
 }
 
 
@@ -51,12 +52,17 @@ def _samples(text: str, path: Path) -> Iterator[Sample]:
             raise DataError(f"{where}: more cells than columns; quote a cell with a {separator!r}")
         if any("\n" in cells[i] for i in columns.values() if i is not None and i < len(cells)):
             raise DataError(f"{where}: a cell spans several lines; is a quote left open?")
-        file, label, group = (
+        file, label, group, mask = (
             cells[i] if i is not None and i < len(cells) else "" for i in columns.values()
         )
         if not file:
             raise DataError(f"{where}: the path is empty")
-        yield Sample(path.parent / file.replace("\\", "/"), label or None, group or None)
+        mask_file = _beside(path, mask) if mask else None
+        yield Sample(_beside(path, file), label or None, group or None, mask=mask_file)
+
+
+def _beside(path: Path, cell: str) -> Path:
+    return path.parent / cell.replace("\\", "/")
 
 
 def _find_header(text: str, path: Path) -> tuple[int, str, list[str]]:

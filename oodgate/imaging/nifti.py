@@ -59,7 +59,8 @@ def encode_nifti(values: Array, affine: Array | None) -> bytes:
     dtype = np.float32 if values.dtype == np.float16 else values.dtype
     to_world = np.eye(4) if affine is None else affine[:, _REVERSED]
     fits = max(values.shape) < 2**15
-    file = (nibabel.Nifti1Image if fits else nibabel.Nifti2Image)(values.T, to_world, dtype=dtype)
+    kind: Any = nibabel.Nifti1Image if fits else nibabel.Nifti2Image
+    file = kind(values.T, to_world, dtype=dtype)
     file.header.set_xyzt_units("mm")
     if np.allclose(file.get_qform(), to_world, atol=1e-3):  # a qform cannot hold a shear
         file.set_qform(to_world, "aligned", update_affine=False)
@@ -79,7 +80,7 @@ def _read_header(stream: BufferedIOBase) -> Any:
     import nibabel
 
     block = stream.read(_HEADER_BYTES)
-    kind = nibabel.Nifti2Header if block[4:8] == b"n+2\0" else nibabel.Nifti1Header
+    kind: Any = nibabel.Nifti2Header if block[4:8] == b"n+2\0" else nibabel.Nifti1Header
     header = kind(block[: kind.sizeof_hdr], check=False)
     header.check_fix(_SILENT, error_level=logging.CRITICAL)
     if int(header["intent_code"]) in _CIFTI_INTENTS:
@@ -92,10 +93,10 @@ def _read_header(stream: BufferedIOBase) -> Any:
 
 def _shape(header: Any, limits: Limits, *, stacks: bool) -> tuple[int, ...]:
     """(volumes, k, j, i), the order in the file."""
-    sizes = header.get_data_shape()
+    sizes: list[int] = list(header.get_data_shape())
     if min(sizes) < 1:
         raise ValueError("an empty axis")
-    i, j, k, *others = (*sizes, 1, 1)
+    i, j, k, *others = sizes + [1] * 2
     shape = math.prod(others), k, j, i
     if not stacks:
         check_single_frame(_frames(shape))

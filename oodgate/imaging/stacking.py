@@ -22,7 +22,8 @@ def regular(image: Image, limits: Limits = Limits()) -> Image:
     places = _even_places(offsets)
     shear = np.eye(3) if _is_orthogonal(image.affine) else _shear(image.affine)
     corner, size = _bounds(shear, offsets, image.values.shape[1:3])
-    limits.check_stack(len(places), *size, image.values.shape[3] if image.several_volumes else 1)
+    volumes = image.values.shape[3] if image.several_volumes else 1
+    limits.check_stack(len(places), size[0], size[1], volumes)
 
     plane = _planes(image.values, offsets, shear, corner, size)
     values = np.empty((len(places), *size, image.values.shape[3]), image.values.dtype)
@@ -59,7 +60,7 @@ def _even_places(offsets: Array) -> Array:
 
 def _shear(affine: Array) -> Array:
     """From (slice, row, column) to the same on orthogonal axes that keep the slices' planes."""
-    triangle = np.linalg.qr(affine[:3, 2::-1], mode="r")[::-1, ::-1]
+    triangle = np.linalg.qr(affine[:3, 2::-1]).R[::-1, ::-1]
     shear: Array = (triangle / np.diag(triangle)[:, None]).round(9)
     return shear
 

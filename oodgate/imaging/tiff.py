@@ -30,7 +30,8 @@ def decode_tiff(data: bytes, limits: Limits, *, stacks: bool = False) -> Image:
 
 def _page_sizes(file: TiffImageFile, *, stacks: bool) -> dict[int, tuple[int, int]]:
     """By index, for the pages that are no thumbnail, pyramid level or mask."""
-    sizes, first = {}, (file.height, file.width)
+    sizes: dict[int, tuple[int, int]] = {}
+    first = file.height, file.width
     for index in range(2 * MAX_SLICES + 1):
         try:
             file.seek(index)
@@ -82,5 +83,6 @@ def _stretched(page: Array, size: tuple[int, int]) -> Array:
     if page.shape[:2] == size:
         return page
     channels = map(PIL.Image.fromarray, np.moveaxis(page, -1, 0).astype(np.float32))
-    resized = np.dstack([one.resize(size[::-1], PIL.Image.Resampling.BILINEAR) for one in channels])
+    planes = (channel.resize(size[::-1], PIL.Image.Resampling.BILINEAR) for channel in channels)
+    resized = np.dstack([np.asarray(plane) for plane in planes])
     return (resized if page.dtype.kind == "f" else np.rint(resized)).astype(page.dtype)
