@@ -12,6 +12,7 @@ from oodgate.data.sample import Sample
 from oodgate.data.table import read_table
 from oodgate.errors import Cause, DataError, RefusalError
 from oodgate.imaging import Limits, decode
+from oodgate.imaging.formats import format_at
 
 _LIST_SUFFIXES = (".csv", ".tsv", ".txt")
 _MEDMNIST = re.compile(r"(.+\.npz)(?::(\w+))?", re.IGNORECASE)
@@ -58,7 +59,9 @@ class Dataset:
             return self
         from oodgate.data.studies import gather_series  # pydicom is slow to import
 
-        return replace(self, samples=gather_series(self.samples, self.path))
+        if not (studies := gather_series(self.samples, self.path)):
+            raise DataError(f"{self.path} holds no images")
+        return replace(self, samples=studies)
 
     def holds_stacks(self, limits: Limits) -> bool:
         """Judged from a few samples: are most of them volumes, cines or slices of a series?"""
@@ -67,7 +70,8 @@ class Dataset:
         if votes.count(True) > votes.count(False):
             return True
         folders = {sample.path.parent for sample in looked_at}
-        if not self.path.is_dir() or self.path in folders:
+        loose = not self.path.is_dir() or self.path in folders
+        if loose or not any(format_at(sample.path) == "DICOM" for sample in looked_at):
             return False
         from oodgate.data.studies import are_one_volume
 

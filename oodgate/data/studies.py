@@ -4,11 +4,12 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from oodgate.data.sample import Sample
 from oodgate.imaging.dicom_header import DamagedError, Header, header_among_strays
-from oodgate.imaging.formats import HEAD_BYTES, format_of
+from oodgate.imaging.formats import format_at
 
 
 @dataclass
@@ -18,15 +19,18 @@ class _Siblings:
     slices: dict[Path, Header] = field(default_factory=dict)
     whole: list[Path] = field(default_factory=list)  # images that need no other file
     damaged: list[Path] = field(default_factory=list)
+    unknown: list[Path] = field(default_factory=list)
 
     def add(self, path: Path) -> None:
         try:
-            kind, header = _identify(path)
+            header = _header(path)
         except (DamagedError, OSError):
             self.damaged.append(path)
             return
-        if header is None or header.shape is None:
-            self.whole += [path] * (kind not in (None, "DICOM"))
+        if header is None:
+            (self.unknown if format_at(path) in (None, "DICOM") else self.whole).append(path)
+        elif header.shape is None:  # a report, a plan or an index of files
+            return
         elif header.shape[0] == 1 and (header.series or header.plane):
             self.slices[path] = header
         else:
@@ -69,7 +73,8 @@ def _studies(files: list[Sample], root: Path, *, is_leaf: bool) -> Iterator[Samp
     siblings, folder = _sorted_out(list(samples)), files[0].path.parent
     series = siblings.series()
     if all(len(paths) == 1 for paths in series):
-        yield from files
+        kept = chain(*series, siblings.whole, siblings.damaged, siblings.unknown)
+        yield from (samples[path] for path in kept)
     elif is_leaf and len(series) == 1 and not siblings.whole:
         first = samples[series[0][0]]
         # A folder that is the study is not its class as well.
@@ -88,10 +93,8 @@ def _sorted_out(paths: list[Path]) -> _Siblings:
     return siblings
 
 
-def _identify(path: Path) -> tuple[str | None, Header | None]:
+def _header(path: Path) -> Header | None:
     if not path.is_file():
         raise DamagedError
     with path.open("rb") as file:
-        kind = format_of(file.read(HEAD_BYTES))
-        file.seek(0)
-        return kind, header_among_strays(file, path.name)
+        return header_among_strays(file, path.name)

@@ -96,8 +96,10 @@ def _shape(dataset: Dataset) -> tuple[int, int, int] | None:
     if dataset.get("Modality") in _NOT_SCANS or kind == uid.MRSpectroscopyStorage:
         return None
     if "Rows" not in dataset:
-        if "Image Storage" in kind.name or not (kind or len(dataset)):
+        if "Image Storage" in kind.name:
             raise DamagedError
+        if not len(dataset):
+            raise EOFError
         return None
     frames = (optional_numbers(dataset, "NumberOfFrames") or [1])[0]
     return max(int(frames), 1), int(dataset.Rows), int(dataset.Columns)

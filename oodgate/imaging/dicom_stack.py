@@ -1,6 +1,7 @@
 """DICOM frames, from one file or from many, gathered into one array as they are decoded."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -39,10 +40,20 @@ def _room_for(frame: Array, values: Array, layout: Layout, limits: Limits) -> Ar
     if values.size and values.shape != shape:
         message = "the slices differ in size or colour; send one acquisition at a time"
         raise RefusalError(Cause.MIXED_SERIES, message)
-    dtype = np.result_type(frame.dtype, values.dtype if values.size else frame.dtype)
-    dtype = dtype if dtype.itemsize <= 2 else np.dtype(np.float32)
+    dtype = _common_type(values if values.size else frame, frame)
     limits.check_unpacked(slices * volumes * frame.size * dtype.itemsize)
     return values.astype(dtype, copy=False) if values.size else np.zeros(shape, dtype)
+
+
+def _common_type(values: Array, frame: Array) -> np.dtype[Any]:
+    dtype = np.result_type(values, frame)
+    if dtype.itemsize <= 2:
+        return dtype
+    if {values.dtype.name, frame.dtype.name} == {"int16", "uint16"}:
+        unsigned = frame if frame.dtype.kind == "u" else values
+        if unsigned.max() < 2**15:
+            return np.dtype(np.int16)
+    return np.dtype(np.float32)
 
 
 def _blank_padding(planes: list[tuple[Array, Array]]) -> None:

@@ -1,5 +1,8 @@
 """Which format a file has. The content decides, never a name or a content type."""
 
+from contextlib import suppress
+from pathlib import Path
+
 from oodgate.imaging.nifti import is_nifti
 
 HEAD_BYTES = 4096  # enough to tell
@@ -26,6 +29,15 @@ def format_of(head: bytes) -> str | None:
         if head.startswith(signature):
             return kind
     return "NIfTI" if is_nifti(head) else None
+
+
+def format_at(path: Path) -> str | None:
+    """None also for what cannot be read."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return format_of(file.read(HEAD_BYTES))
+    return None
 
 
 def has_dicom_preamble(head: bytes) -> bool:

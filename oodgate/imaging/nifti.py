@@ -24,6 +24,7 @@ _CHUNK_BYTES = 2**22
 _CIFTI_INTENTS = range(3000, 3100)
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # by the header's code: metres and microns
 _REVERSED = [2, 1, 0, 3]  # between (i, j, k, 1) and (slice, row, column, 1)
+_WRITTEN_AS = {"bool": "uint8", "float16": "float32"}  # the types that NIfTI lacks
 _SILENT = logging.Logger("nifti", logging.CRITICAL + 1)
 
 
@@ -31,7 +32,7 @@ def is_nifti(data: bytes) -> bool:
     """The file's first few thousand bytes are enough."""
     if data.startswith(_GZIP):
         try:
-            data = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(data[: 2**16], _HEADER_BYTES)
+            data = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(data[: 2**16], 348)
         except zlib.error:
             return False
     return data[344:348] == b"n+1\0" or data[4:8] == b"n+2\0"
@@ -55,12 +56,11 @@ def encode_nifti(values: Array, affine: Array | None) -> bytes:
     """A `.nii.gz` of (slices, rows, columns), with an affine as `Image` has it."""
     import nibabel
 
-    values = values.astype(np.uint8) if values.dtype == bool else values
-    dtype = np.float32 if values.dtype == np.float16 else values.dtype
+    values = values.astype(_WRITTEN_AS.get(values.dtype.name, values.dtype), copy=False)
     to_world = np.eye(4) if affine is None else affine[:, _REVERSED]
     fits = max(values.shape) < 2**15
     kind: Any = nibabel.Nifti1Image if fits else nibabel.Nifti2Image
-    file = kind(values.T, to_world, dtype=dtype)
+    file = kind(values.T, to_world, dtype=values.dtype)
     file.header.set_xyzt_units("mm")
     if np.allclose(file.get_qform(), to_world, atol=1e-3):  # a qform cannot hold a shear
         file.set_qform(to_world, "aligned", update_affine=False)

@@ -11,10 +11,11 @@ from oodgate.errors import Cause, RefusalError
 from oodgate.imaging.image import MAX_SLICES, Image, Limits
 
 MAX_GAP = 5  # in usual gaps; a head CT's two slice thicknesses differ by up to 4 times
+_DEFAULT_LIMITS = Limits()
 _SQUARE = 0.005  # the cosine below which axes are at right angles, as headers round them
 
 
-def regular(image: Image, limits: Limits = Limits()) -> Image:
+def regular(image: Image, limits: Limits = _DEFAULT_LIMITS) -> Image:
     """The image itself if it is regular. Where the new grid has no data, it has the least value."""
     if image.affine is None or (image.offsets is None and _is_orthogonal(image.affine)):
         return image
@@ -61,7 +62,7 @@ def _even_places(offsets: Array) -> Array:
 def _shear(affine: Array) -> Array:
     """From (slice, row, column) to the same on orthogonal axes that keep the slices' planes."""
     triangle = np.linalg.qr(affine[:3, 2::-1]).R[::-1, ::-1]
-    shear: Array = (triangle / np.diag(triangle)[:, None]).round(9)
+    shear: Array = (triangle / np.diag(triangle)[:, None]).round(5)
     return shear
 
 
@@ -77,26 +78,32 @@ def _planes(
     values: Array, offsets: Array, shear: Array, corner: Array, size: list[int]
 ) -> Callable[[int], Array]:
     """Each slice moved within its own plane, to where it lies in the new grid."""
-    from scipy import ndimage
-
-    least, back = float(values.min()), np.linalg.inv(shear)
-    matrix, working = back[1:, 1:], np.result_type(values.dtype, np.float32)
+    least, working = values.min(), np.result_type(values.dtype, np.float32)
 
     @lru_cache(maxsize=2)
     def plane(index: int) -> Array:
         source: Array = values[index].astype(working)
         if np.array_equal(shear, np.eye(3)):
             return source
-        start = back[1:] @ (offsets[index], *corner)
-        moved = [
-            ndimage.affine_transform(
-                channel, matrix, start, size, order=1, mode="grid-constant", cval=least
-            )
-            for channel in np.moveaxis(source, -1, 0)
-        ]
-        return np.stack(moved, axis=-1)
+        down, across = shear[1:, 0] * offsets[index] - corner
+        if skew := shear[2, 1]:
+            rows = [_moved(row, across + n * skew, size[1], least) for n, row in enumerate(source)]
+            source = np.stack(rows)
+        else:
+            source = _moved(source.swapaxes(0, 1), across, size[1], least).swapaxes(0, 1)
+        return _moved(source, down, size[0], least)
 
     return plane
+
+
+def _moved(values: Array, distance: float, length: int, fill: float) -> Array:
+    """Along the first axis. Several times faster than a general affine resampling."""
+    whole, share = divmod(round(float(distance), 3), 1)
+    start = int(whole) + 2  # with room at both ends for rounding
+    canvas = np.full_like(values, fill, shape=(length + 4, *values.shape[1:]))
+    canvas[start : start + len(values)] = values
+    here, before = canvas[2:-2], canvas[1:-3]
+    return here + share * (before - here) if share else here
 
 
 def _between(plane: Callable[[int], Array], index: float) -> Array:

@@ -1,6 +1,7 @@
-"""Uncompressed DICOM files."""
+"""Uncompressed DICOM files, alone and as a series."""
 
 from io import BytesIO
+from zipfile import ZIP_STORED, ZipFile
 
 from pydicom import Dataset, FileMetaDataset, uid
 
@@ -23,3 +24,46 @@ def dicom_bytes(dataset):
 
 def dicom(pixels, photometric=None, **attributes):
     return dicom_bytes(dicom_dataset(pixels, photometric, **attributes))
+
+
+def item(**attributes):
+    """A sequence of one item."""
+    dataset = Dataset()
+    dataset.update(attributes)
+    return [dataset]
+
+
+def series(volume, positions=None, **attributes):
+    """The files of an axial CT series, 2 mm apart unless `positions` gives others."""
+    positions = [(10, 20, 2 * n) for n in range(len(volume))] if positions is None else positions
+    common = {
+        "SOPClassUID": uid.CTImageStorage,
+        "SeriesInstanceUID": uid.generate_uid(),
+        "PatientID": "MRN123",
+        "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
+        "PixelSpacing": [0.5, 0.75],
+    }
+    return [
+        dicom(
+            pixels, **common | {"ImagePositionPatient": list(at), "InstanceNumber": n} | attributes
+        )
+        for n, (pixels, at) in enumerate(zip(volume, positions, strict=True), 1)
+    ]
+
+
+def report():
+    dataset = Dataset()
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    dataset.update({"SOPClassUID": uid.BasicTextSRStorage, "SOPInstanceUID": "1", "Modality": "SR"})
+    return dicom_bytes(dataset)
+
+
+def zipped(files, compression=ZIP_STORED):
+    """Of files by name, or of a list, which gets names that sort backwards."""
+    if not isinstance(files, dict):
+        files = {f"study/IM{len(files) - n}": file for n, file in enumerate(files)}
+    with ZipFile(packed := BytesIO(), "w", compression) as archive:
+        for name, file in files.items():
+            archive.writestr(name, file)
+    return packed.getvalue()

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pydicom import Dataset, uid
+from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 from pydicom.pixels import apply_modality_lut, apply_windowing, convert_color_space, get_decoder
 
 from oodgate import Cause, Limits, RefusalError
 from oodgate.imaging import Intensity, decode
 from oodgate.imaging.dicom import decode_dicom
-from tests.support.dicoms import dicom, dicom_bytes, dicom_dataset
+from tests.support.dicoms import dicom, dicom_bytes, dicom_dataset, item
 from tests.support.pictures import encode, normal
 
 STORED = np.random.default_rng(0).integers(0, 2000, (40, 48), dtype=np.uint16)
@@ -20,12 +20,6 @@ def read(data):
 
 def shown(data, rule="auto"):
     return Intensity.model_validate(rule)(read(data))[..., 0]
-
-
-def item(**attributes):
-    dataset = Dataset()
-    dataset.update(attributes)
-    return [dataset]
 
 
 def refusal(data, limits=Limits()):
@@ -63,6 +57,35 @@ def test_a_voi_lut_is_applied_and_flat_beyond_its_ends():
     lut[0].add_new("LUTData", "OW", table.tobytes())
     data = dicom(np.array([[0, 10, 11, 12, 900]], np.uint16), VOILUTSequence=lut)
     assert_allclose(shown(data), [[0, 0, 1000 / 4095, 1, 1]], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("bits", "kind", "table", "white"),
+    [
+        (8, "OW", bytes([0, 60, 255, 0]), 255),
+        (8, "US", [60 << 8, 255], 255),
+        (8, "US", [0, 60, 255], 255),
+        (16, "US", [0, 60, 4095], 4095),
+        (16, "US", [0, 60, 65535], 65535),
+    ],
+)
+def test_a_voi_lut_reaches_white_however_it_is_packed_or_declared(bits, kind, table, white):
+    lut = item(LUTDescriptor=[3, 10, bits])
+    lut[0].add_new("LUTData", kind, table)
+    data = dicom(np.array([[10, 11, 12]], np.uint16), VOILUTSequence=lut)
+    assert_allclose(shown(data), [[0, 60 / white, 1]], atol=1e-6)
+
+
+def test_a_decimal_comma_is_read_as_a_point():
+    data = dicom(STORED, WindowCenter="900.5", WindowWidth="400.5", RescaleSlope="1.25")
+    commas = data.replace(b"00.5", b"00,5").replace(b"1.25", b"1,25")
+    assert_array_equal(shown(commas), shown(data))
+
+
+def test_a_garbled_window_is_ignored_and_a_garbled_rescale_is_refused():
+    data = dicom(STORED, WindowCenter="900.5", WindowWidth="400.5", RescaleSlope="1.25")
+    assert read(data.replace(b"900.5", b"auto ")).display is None
+    assert refusal(data.replace(b"1.25", b"n/a ")).cause is Cause.CORRUPT_IMAGE
 
 
 def test_with_no_window_deep_pixels_use_their_own_range():

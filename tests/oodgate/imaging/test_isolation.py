@@ -2,6 +2,7 @@ import signal
 import threading
 
 import numpy as np
+import psutil
 import pytest
 
 from oodgate import Limits, RefusalError
@@ -39,3 +40,11 @@ def test_a_decoder_that_died_while_idle_costs_nothing(child):
     child.kill()
     child.wait()
     assert decode(FILE, Limits()).values.sum() == 66
+
+
+def test_an_idle_decoder_does_not_keep_a_scan(child):
+    before = psutil.Process(child.pid).memory_info().rss
+    scan = dicom(np.ones((200, 512, 512), np.uint8), "MONOCHROME2")
+    decode(scan, Limits(), stacks=True)
+    decode(FILE, Limits())
+    assert psutil.Process(child.pid).memory_info().rss - before < len(scan) / 2
