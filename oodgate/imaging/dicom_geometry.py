@@ -58,8 +58,10 @@ def arrange(planes: Sequence[Plane | None], *, timed: bool = False) -> Layout:
     """By position along the normal. The given order holds where that says nothing."""
     as_given = np.arange(len(planes))[:, None]
     placed = [plane for plane in planes if plane is not None]
-    if len(placed) < len(planes):
+    if not placed:
         return Layout(as_given, cine=timed)
+    if len(placed) < len(planes):
+        raise _no_volume("some have no position")
     first = placed[0]
     if not all(map(first.is_parallel, placed)):
         raise _no_volume("they are not parallel")

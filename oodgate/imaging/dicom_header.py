@@ -82,13 +82,21 @@ def inflated(file: BinaryIO) -> Iterator[bytes]:
 
 
 def _leading_attributes(file: BinaryIO) -> Dataset:
+    goes_on = False
+
     def past_image_description(tag: BaseTag, *_: object) -> bool:
-        return tag.group > 0x0028
+        nonlocal goes_on
+        goes_on = tag.group > 0x0028
+        return goes_on
 
     if head := next(inflated(file), None):
-        return read_dataset(BytesIO(head), False, True, stop_when=past_image_description)
-    file.seek(0)
-    return read_partial(file, past_image_description, force=True)
+        dataset = read_dataset(BytesIO(head), False, True, stop_when=past_image_description)
+    else:
+        file.seek(0)
+        dataset = read_partial(file, past_image_description, force=True)
+    if "Rows" in dataset and not goes_on:  # pydicom returns a value that is cut short as it is
+        raise DamagedError
+    return dataset
 
 
 def _shape(dataset: Dataset) -> tuple[int, int, int] | None:

@@ -22,14 +22,15 @@ class Scan(NamedTuple):
 
 
 def select_images(members: list[Member], *, stacks: bool) -> Member | list[Scan]:
-    """The only image's file, or the slices of the only series."""
+    """The only image's file, or the slices of the only series by instance number."""
     scans = _scans(members)
     if not scans:
         return _only_other_image(members, stacks=stacks)
     scans = _without_copies([scan for scan in scans if not scan.header.is_auxiliary] or scans)
     if not stacks:
         check_single_frame(len(scans))
-    series = _without_overview(_only_series(scans))
+    series = sorted(_only_series(scans), key=lambda scan: scan.header.number or 0)
+    series = _without_overview(series)
     return series if len(series) > 1 else series[0].member
 
 
@@ -42,7 +43,6 @@ def decode_series(series: list[Scan], limits: Limits) -> Image:
     if len({scan.shape for scan in series}) > 1:
         message = "the slices differ in size; send one acquisition at a time"
         raise RefusalError(Cause.MIXED_SERIES, message)
-    series = sorted(series, key=lambda scan: scan.header.number or 0)
     layout = arrange([scan.header.plane for scan in series])
     slices, volumes = layout.frames.shape
     limits.check_stack(slices, *series[0].shape[1:], volumes)
@@ -104,10 +104,14 @@ def _only_series(scans: list[Scan]) -> list[Scan]:
 
 
 def _without_overview(series: list[Scan]) -> list[Scan]:
-    """A reformatted series often has one more image, across the others, that shows their places."""
-    planes = [scan.header.plane for scan in series if scan.header.plane is not None]
-    if len(planes) < max(len(series), 4):
-        return series
-    usual = planes[0] if planes[0].is_parallel(planes[1]) else planes[2]
-    kept = [scan for scan, plane in zip(series, planes, strict=True) if usual.is_parallel(plane)]
-    return kept if len(kept) == len(series) - 1 else series
+    """A reformatted series may start or end with an image across the slices that shows them."""
+    for odd, others in ((series[0], series[1:]), (series[-1], series[:-1])):
+        stacked = len(others) >= 3 and all(_alike(scan, others[0]) for scan in others)
+        if stacked and not _alike(odd, others[0]):
+            return others
+    return series
+
+
+def _alike(scan: Scan, other: Scan) -> bool:
+    planes = scan.header.plane, other.header.plane
+    return planes[0].is_parallel(planes[1]) if planes[0] and planes[1] else not any(planes)

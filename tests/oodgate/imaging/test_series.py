@@ -28,6 +28,10 @@ def refusal(data, limits=Limits(), stacks=True):
     return refused.value
 
 
+def with_third(**attributes):
+    return [*FILES[:2], series(VOLUME, SeriesInstanceUID="1.2.3", **attributes)[2], *FILES[3:]]
+
+
 def test_slices_are_ordered_by_position_and_placed_in_ras():
     image = read(series(VOLUME, [(10, 20, -2 * n) for n in range(5)]))
     assert_array_equal(image.values, VOLUME[::-1, ..., None], strict=True)
@@ -111,7 +115,8 @@ def test_whole_volumes_become_channels_and_one_position_is_a_cine():
         (FILES + series(VOLUME[:3]), "2 series, of 5, 3 slices"),
         (FILES[:4] + series(VOLUME, SeriesInstanceUID="1.2.3", PatientID="MRN9")[4:], "2 patients"),
         (FILES[:4] + series(VOLUME[:, :2], SeriesInstanceUID="1.2.3")[4:], "differ in size"),
-        (FILES + series(VOLUME, SeriesInstanceUID="1.2.3", ImageOrientationPatient=CORONAL), "par"),
+        (with_third(ImageOrientationPatient=CORONAL), "not parallel"),
+        (with_third(ImagePositionPatient=None), "no position"),
         (series(VOLUME[:3], [(0, 0, 0), (0, 0, 2), (0, 0, 2)]), "repeated"),
         (series(VOLUME[:3], [(0, 0, 0), (30, 0, 2), (0, 0, 4)]), "not in line"),
         ([encode(normal(0)), encode(normal(1))], "2 pictures"),
