@@ -31,7 +31,7 @@ Scored = dict[str, Array]  # by set, in the order of its list
 
 def scorer(corpus: Corpus) -> Callable[[Fusion], Scored]:
     bundle, _ = load_bundle(corpus.calibrate())
-    network, manifest = bundle.network(), bundle.manifest
+    network, manifest = bundle.runner(), bundle.manifest
 
     def read(listing: Path) -> tuple[Extraction, Array]:
         dataset = Dataset.open(listing)

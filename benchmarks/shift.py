@@ -38,7 +38,7 @@ def judged(
     patients: dict[object, list[Case]] = defaultdict(list)
     for sample in Dataset.open(listing).samples:
         verdict = guard.predict(read(sample.path))
-        case = Case(0, verdict.prediction.label, verdict.ood.score, verdict.ood.witnesses)
+        case = Case(0, verdict.label, verdict.ood.score, verdict.ood.witnesses)
         patients[sample.group or sample.path].append(case)
     return list(patients.values())
 

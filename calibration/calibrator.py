@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from calibration import diagnostics
 from calibration.certification import catching, certify
 from calibration.charts import certify_charts
 from calibration.extraction import Extraction, Track, extract
+from calibration.heat import heat_scale
 from calibration.labels import UNLABELLED, Classes
 from calibration.options import Options
 from calibration.patients import Patients
@@ -25,26 +25,19 @@ from oodgate.bundle import (
     Bundle,
     CalibrationScores,
     DetectorEntry,
-    GraphEntry,
     Manifest,
     save_bundle,
 )
-from oodgate.bundle.manifest import GRADIENT, MODEL
+from oodgate.bundle.manifest import MODEL
 from oodgate.bundle.probing import run_probes
 from oodgate.data import Dataset
 from oodgate.errors import DataError
-from oodgate.imaging import Preprocessing
-from oodgate.runtime import Batching, Network, Task
+from oodgate.imaging import Recipe
+from oodgate.runtime import Batching, GraphEntry, Runner, Tapped, Task, open_runner
 from oodgate.threshold import Promise, Threshold
 
 MIN_TRAINING_IMAGES = 5
 _LIBRARIES = ("oodgate", "onnxruntime", "onnx", "numpy", "PIL", "sklearn")
-
-
-class Graph(NamedTuple):
-    model: bytes  # with the detectors' needs tapped
-    entry: GraphEntry
-    gradient: bytes | None
 
 
 @dataclass(frozen=True)
@@ -60,28 +53,19 @@ class Fit:
 
 @dataclass(frozen=True)
 class Calibrator:
-    graph: Graph
-    preprocessing: Preprocessing
+    tapped: Tapped | None
+    preprocessing: Recipe
     task: Task
     classes: Classes
     options: Options
     track: Track
 
     @cached_property
-    def network(self) -> Network:
-        return Network(
-            self.graph.model,
-            taps=self.graph.entry.taps,
-            preprocessing=self.preprocessing,
-            task=self.task,
-            batching=self.graph.entry.batching,
-            precision=self.graph.entry.precision,
-            gradient=self.graph.gradient,
-            device=self.options.device,
-        )
+    def runner(self) -> Runner:
+        return open_runner(self.tapped, self.preprocessing, self.task, self.options.device)
 
     def extract(self, dataset: Dataset, title: str, detectors: Collection[Detector]) -> Extraction:
-        return extract(dataset, self.network, detectors, self.options, self.track, title)
+        return extract(dataset, self.runner, detectors, self.options, self.track, title)
 
     def fit(
         self,
@@ -98,7 +82,7 @@ class Calibrator:
             )
         train = replace(
             self._training_set(trained),
-            head=self.network.head(),
+            head=self.runner.head(),
             validation=self._training_set(validated) if validated else None,
             ood=Extraction.join(strange).activations if strange else None,
         )
@@ -137,11 +121,8 @@ class Calibrator:
         promise = promise.model_copy(update={"unidentified": patients.unidentified})
         calibrated = CalibrationScores(scores, predicted, patients.calibration, reference)
         promise, thresholds = self._thresholds(fit, calibrated, promise, strange)
-        graphs, entries = {MODEL: self.graph.model}, {MODEL: self.graph.entry}
-        if self.graph.gradient and self.network.has_run_gradient:
-            graphs[GRADIENT] = self.graph.gradient
-            entries[GRADIENT] = GraphEntry(batching=Batching(fixed=1), taps={})
-        labelled = targets != UNLABELLED
+        graphs, entries = self._graphs()
+        labelled, outputs = targets != UNLABELLED, len(names) if self.task.classifies else 1
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),
             replaces=replaces,
@@ -158,14 +139,17 @@ class Calibrator:
                 for name, fitted in fit.detectors.items()
             },
             promise=promise,
-            charts=certify_charts(calibrated, fit.main, len(names), options.seed),
+            charts=certify_charts(calibrated, fit.main, outputs, options.seed),
+            heat=heat_scale(
+                self.runner, fit.main, fit.detectors, held_out, options.limits, self.track
+            ),
             training_images=fit.images,
             accuracy=np.mean((predicted == targets)[labelled]) if labelled.any() else None,
-            calibrated_on=self.network.session.device,
+            calibrated_on=self.runner.device,
             versions={"python": platform.python_version()}
             | {name: import_module(name).__version__ for name in _LIBRARIES},
         )
-        probes = run_probes(self.network, fit.detectors)
+        probes = run_probes(self.runner, fit.detectors)
         fingerprints = {"fitted": fit.fingerprints, "calibrated": np.unique(held_out.fingerprints)}
         return Bundle(manifest, graphs, fit.detectors, calibrated, probes, fingerprints)
 
@@ -181,6 +165,7 @@ class Calibrator:
         normal = bundle.calibration.scores[fit.main].values
         deployed, plain = both_thresholds(bundle, fit.main)
         targets = self._targets(held_out)
+        on_outputs = diagnostics.on_outputs(held_out.activations, targets, self.classes.names)
         return Report(
             bundle_id=save_bundle(bundle, out),
             manifest=bundle.manifest,
@@ -191,11 +176,16 @@ class Calibrator:
             aurocs=fit.aurocs,
             detections=[d for found in strange for d in detections(bundle, found)],
             skipped=[s for found in (*trained, held_out, *strange) for s in found.skipped],
-            warnings=[
-                *fit.warnings,
-                *diagnostics.on_outputs(held_out.activations, targets, self.classes.names),
-            ],
+            warnings=[*fit.warnings, *(on_outputs if self.task.classifies else ())],
         )
+
+    def _graphs(self) -> tuple[dict[str, bytes], dict[str, GraphEntry]]:
+        """The model, and those of its companions that a detector has run."""
+        if self.tapped is None:
+            return {}, {}
+        used = {name: self.tapped.companions[name] for name in sorted(self.runner.companions_run)}
+        entries = dict.fromkeys(used, GraphEntry(batching=Batching(fixed=1), taps={}))
+        return {MODEL: self.tapped.graph} | used, {MODEL: self.tapped.entry} | entries
 
     def _thresholds(
         self, fit: Fit, normal: CalibrationScores, promise: Promise, strange: Sequence[Extraction]

@@ -40,6 +40,11 @@ def on_training_labels(targets: Array, names: Sequence[str]) -> Iterator[str]:
 
 def on_intensity(rows: Sequence[Row], intensity: Intensity) -> Iterator[str]:
     """12 bits stored in a 16-bit PNG come out almost black under the default rule."""
+    if intensity.rule == "percentile" and all(-4000 < row.extent[0] < -900 for row in rows):
+        yield (
+            "The scans look like CT, whose values have a fixed meaning. If the model was trained "
+            "on a window, give it, as in --intensity window:-1350,300."
+        )
     shown = np.array([(*row.extent, *row.displayed) for row in rows if row.displayed])
     if intensity.rule != "auto" or not len(shown):
         return

@@ -10,8 +10,9 @@ from calibration.options import Options
 from calibration.reading import Reader, Row, Skipped
 from detectors import Activations, Array, Detector
 from oodgate.data import Dataset
-from oodgate.guard import non_finite
-from oodgate.runtime import Network
+from oodgate.deciding import non_finite
+from oodgate.prefetch import at_once
+from oodgate.runtime import Runner
 from oodgate.runtime.network import batches
 
 Track = Callable[[Sequence[Any], str], Iterable[Any]]
@@ -45,7 +46,7 @@ class Extraction:
 
 def extract(
     dataset: Dataset,
-    network: Network,
+    runner: Runner,
     detectors: Collection[Detector],
     options: Options,
     track: Track,
@@ -53,9 +54,9 @@ def extract(
 ) -> Extraction:
     rows: list[Row] = []
     parts: list[Activations] = []
-    reader = Reader(dataset, network.preprocessing, options)
-    for batch in batches(reader.read(track(dataset.samples, title))):
-        activations = network(np.stack([tensor for _, tensor in batch]), detectors)
+    reader = Reader(dataset, runner.preprocessing, options)
+    for batch in batches(reader.read(track(dataset.samples, title)), at_once(runner.preprocessing)):
+        activations = runner([tensor for _, tensor in batch], detectors)
         finite = activations.finite
         parts.append(activations.take(finite))
         for (row, _), usable in zip(batch, finite, strict=True):

@@ -26,12 +26,14 @@ class Classes:
 
     def checked(self, dataset: Dataset) -> Dataset:
         """The set, without its labels if they are subfolders that stand for something else."""
+        if not self._task.classifies:
+            return _unlabelled(dataset)
         labels = _labels([dataset], self._task)
         unknown = sorted(label for key, label in labels.items() if key not in self._index)
         if not unknown or (self._task is Task.MULTILABEL and len(unknown) < len(labels)):
             return dataset  # a multilabel list has entries such as "No Finding"
         if dataset.path.is_dir() and len(unknown) == len(labels):
-            return replace(dataset, samples=[replace(s, label=None) for s in dataset.samples])
+            return _unlabelled(dataset)
         raise DataError(
             f"{dataset.path} has the labels {unknown[:5]}, which are not among the model's "
             f"classes {list(self.names[:20])}; --classes names those, in the order of its outputs"
@@ -39,6 +41,8 @@ class Classes:
 
     def truth(self, samples: Sequence[Sample]) -> Array:
         """(images, classes): which of them each label names."""
+        if not self._task.classifies:
+            return np.zeros((len(samples), 1), dtype=bool)
         truth = np.zeros((len(samples), len(self.names)), dtype=bool)
         for row, sample in zip(truth, samples, strict=True):
             keys = (label.casefold() for label in _split(sample.label, self._task))
@@ -60,7 +64,7 @@ def class_names(
         if len(given) != count:
             raise OptionError(f"the model has {count} classes, but {len(given)} are named")
         return given
-    labels = sorted(_labels(datasets, task).values())
+    labels = sorted(_labels(datasets, task).values()) if task.classifies else []
     if task is Task.MULTILABEL:
         labels = [label for label in labels if label.casefold() != "no finding"]
     indices = [str(i) for i in range(count)]
@@ -76,6 +80,10 @@ def class_names(
         f"the model has {count} classes, but the data has {len(labels)} labels, {labels[:10]}: "
         "name the classes with --classes, in the order of the model's outputs"
     )
+
+
+def _unlabelled(dataset: Dataset) -> Dataset:
+    return replace(dataset, samples=[replace(sample, label=None) for sample in dataset.samples])
 
 
 def _labels(datasets: Sequence[Dataset], task: Task) -> dict[str, str]:

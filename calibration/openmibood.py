@@ -38,7 +38,9 @@ PREPROCESSING = {
     Benchmark.PHAKIR: PreprocessingOptions(
         size=(360, 640), resize="stretch", mean=(0.517, 0.361, 0.336), std=(0.166, 0.143, 0.137)
     ),
-    Benchmark.OASIS3: PreprocessingOptions(intensity="zscore"),
+    Benchmark.OASIS3: PreprocessingOptions(
+        size=(128, 128, 128), orientation="RAS", resize="foreground", intensity="zscore"
+    ),
 }
 
 

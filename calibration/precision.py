@@ -7,8 +7,9 @@ import numpy as np
 from calibration.extraction import Extraction, Track, extract
 from calibration.labels import UNLABELLED, Classes
 from calibration.options import Options
-from calibration.reading import Reader
+from calibration.reading import Reader, one_tensor
 from oodgate.data import Dataset
+from oodgate.errors import OptionError
 from oodgate.runtime import Classifier, Device, Precision
 from oodgate.runtime.lowering import to_fp16, to_int8
 
@@ -33,11 +34,13 @@ class Agreement:
 
 
 def lowered(classifier: Classifier, train: Dataset, options: Options, track: Track) -> Classifier:
+    if options.precision in (Precision.INT8, Precision.FP16) and not classifier.task.classifies:
+        raise OptionError(f"--precision {options.precision} is for classifiers; omit it")
     match options.precision:
         case Precision.INT8:
-            reader = Reader(train, classifier.preprocessing, options)
+            reader, rng = Reader(train, classifier.preprocessing, options), np.random.default_rng(0)
             drawn = reader.read(track(reader.draw(_RANGE_IMAGES), "ranges"))
-            return to_int8(classifier, (tensor for _, tensor in drawn))
+            return to_int8(classifier, (one_tensor(classifier, tensor, rng) for _, tensor in drawn))
         case Precision.FP16:
             return to_fp16(classifier)
     return replace(classifier, precision=options.precision)

@@ -1,4 +1,4 @@
-"""From a classifier and its data to a bundle."""
+"""From a model, or none, and its data to a bundle."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calibration.calibrator import Calibrator, Fit, Graph
+from calibration.calibrator import Calibrator, Fit
 from calibration.extraction import Extraction, Track
 from calibration.labels import Classes, class_names
 from calibration.options import Options
@@ -17,14 +17,15 @@ from calibration.selection import Selection
 from calibration.spotting import teach_spotter
 from detectors import Detector
 from detectors.spotter import SPOT
-from oodgate.bundle import Bundle, GraphEntry, check_destination
+from oodgate.bundle import Bundle, check_destination
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
-from oodgate.runtime import Classifier, Precision
+from oodgate.imaging import Recipe
+from oodgate.runtime import Classifier, Precision, Tapped, Task
 
 
 def calibrate(
-    classifier: Classifier,
+    model: Classifier | Recipe,
     *,
     train: Dataset,
     calibration: Dataset,
@@ -37,25 +38,30 @@ def calibrate(
     """Fit on `train`, set the thresholds on `calibration`, and write the bundle to `out`.
 
     The `ood` sets are measured on. They change the bundle only where a detector or an option
-    says that it learns from them.
+    says that it learns from them. For a guard with no model, give its preprocessing instead.
     """
     check_destination(out)
-    selection = Selection.asked_for(options)
+    classifier, recipe = (
+        (model, model.preprocessing) if isinstance(model, Classifier) else (None, model)
+    )
+    task = classifier.task if classifier else Task.NONE
+    selection = Selection.asked_for(options, task, recipe)
+    if recipe.takes_stacks:
+        train, calibration, *ood = (each.as_studies() for each in (train, calibration, *ood))
+        validation = validation and validation.as_studies()
     if not ood and (selection.searches or options.catch):
         raise OptionError("--tune, --detector auto and --catch need --ood data")
     # A plain quantile promises nothing, so it may be taken from the validation images.
     apart = [validation] if validation and options.confidence else []
     for dataset in (train, *apart):
         check_lists_are_apart(dataset, calibration)
-    given, task = options.classes or classifier.card.classes, classifier.task
-    classes = Classes(class_names(given, [train, calibration], classifier.class_count, task), task)
+    classes = Classes(_class_names(classifier, options, [train, calibration]), task)
     train, calibration = classes.checked(train), classes.checked(calibration)
-    original, classifier = classifier, lowered(classifier, train, options, track)
-    if any(need.tap == SPOT.tap for d in selection.detectors() for need in d.needs):
-        classifier = classifier.with_spotter(teach_spotter(classifier, train, options, track))
-    graph = _tapped(classifier, selection.detectors())
-    steps = Calibrator(graph, classifier.preprocessing, task, classes, options, track)
-    selection.keep_supported(steps.network)
+    served = classifier and _as_served(classifier, selection.detectors(), train, options, track)
+    steps = Calibrator(
+        _tapped(served, selection.detectors()), recipe, task, classes, options, track
+    )
+    selection.keep_supported(steps.runner)
 
     everything = selection.detectors()
     searches_train = selection.searches and validation is None
@@ -68,19 +74,41 @@ def calibrate(
     fit = steps.fit(selection, trained, validated, strange)
 
     chosen = [fitted.detector for fitted in fit.detectors.values()]
-    steps = replace(steps, graph=_tapped(classifier, chosen))
+    steps = replace(steps, tapped=_tapped(served, chosen))
     held_out = steps.extract(calibration, "calibration", chosen)
     unseen_by = [trained, *([validated] if validated and apart else [])]
     patients = Patients.of([row for found in unseen_by for row in found.rows], held_out.rows)
     bundle = steps.certify(fit, held_out, patients, strange)
     warnings = [*_on_overlap(trained, validated, strange, held_out, fit), *_on_catch(bundle)]
     agreed = None
-    if options.precision is not Precision.FP32:
-        agreed = agreement(original, calibration, held_out, classes, options, track)
-        warnings += agreed.warnings() + on_device(options.precision, steps.network.session.device)
+    if classifier and options.precision is not Precision.FP32:
+        agreed = agreement(classifier, calibration, held_out, classes, options, track)
+        warnings += agreed.warnings() + on_device(options.precision, steps.runner.device)
     others = [trained, validated] if validated else [trained]
     report = steps.save(bundle, out, fit, held_out, strange, others)
     return replace(report, agreement=agreed, warnings=report.warnings + warnings)
+
+
+def _class_names(
+    classifier: Classifier | None, options: Options, datasets: Sequence[Dataset]
+) -> Sequence[str]:
+    if classifier is None:
+        return ()
+    given = options.classes or classifier.card.classes
+    return class_names(given, datasets, classifier.class_count, classifier.task)
+
+
+def _as_served(
+    classifier: Classifier,
+    detectors: list[Detector],
+    train: Dataset,
+    options: Options,
+    track: Track,
+) -> Classifier:
+    classifier = lowered(classifier, train, options, track)
+    if any(need.tap == SPOT.tap for detector in detectors for need in detector.needs):
+        return classifier.with_spotter(teach_spotter(classifier, train, options, track))
+    return classifier
 
 
 def _on_overlap(
@@ -115,9 +143,6 @@ def _on_catch(bundle: Bundle) -> Iterator[str]:
         )
 
 
-def _tapped(classifier: Classifier, detectors: Iterable[Detector]) -> Graph:
-    model = classifier.tapped(need for detector in detectors for need in detector.needs)
-    entry = GraphEntry(
-        batching=classifier.batching, precision=classifier.precision, taps=classifier.taps
-    )
-    return Graph(model, entry, classifier.gradient)
+def _tapped(classifier: Classifier | None, detectors: Iterable[Detector]) -> Tapped | None:
+    needs = (need for detector in detectors for need in detector.all_needs)
+    return classifier.tapped(needs) if classifier else None

@@ -6,12 +6,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
+
 from calibration.options import Options
 from detectors import Array
 from oodgate.data import Dataset, Sample
 from oodgate.errors import DataError, RefusalError
-from oodgate.imaging import Preprocessing, decode
-from oodgate.prefetch import prefetched
+from oodgate.imaging import Image, Limits, Recipe, decode
+from oodgate.prefetch import at_once, prefetched
+from oodgate.runtime import Classifier
+from oodgate.runtime.windows import Windows
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +37,7 @@ class Skipped:
 
 
 class Reader:
-    def __init__(self, dataset: Dataset, preprocessing: Preprocessing, options: Options) -> None:
+    def __init__(self, dataset: Dataset, preprocessing: Recipe, options: Options) -> None:
         self.skipped: list[Skipped] = []
         self._dataset = dataset
         self._preprocessing = preprocessing
@@ -41,7 +45,7 @@ class Reader:
         self._allowed = min(math.ceil(options.max_unreadable * len(dataset)), len(dataset) - 1)
 
     def read(self, samples: Iterable[Sample]) -> Iterator[tuple[Row, Array]]:
-        for found in prefetched(self._read, samples):
+        for found in prefetched(self._read, samples, ahead=2 * at_once(self._preprocessing)):
             if isinstance(found, Skipped):
                 self.skip(found)
             else:
@@ -64,14 +68,13 @@ class Reader:
 
     def _read(self, sample: Sample) -> tuple[Row, Array] | Skipped:
         try:
-            image = decode(sample.read(self._limits), self._limits)
-            tensor = self._preprocessing(image)
+            image, tensor = _read(sample, self._preprocessing, self._limits)
         except RefusalError as refusal:
             return Skipped(sample, refusal.message)
         display = image.display
         return Row(
             sample,
-            hashlib.sha256(tensor.data).digest(),
+            hashlib.sha256(np.ascontiguousarray(tensor).data).digest(),
             image.origin.patient,
             extent=(float(image.values.min()), float(image.values.max())),
             displayed=display and (float(display.values[0]), float(display.values[-1])),
@@ -82,3 +85,24 @@ class Reader:
             return hashlib.sha256(sample.read(self._limits)).digest()
         except RefusalError:
             return b""
+
+
+def read_again(row: Row, preprocessing: Recipe, limits: Limits) -> Array:
+    return _read(row.sample, preprocessing, limits)[1]
+
+
+def _read(sample: Sample, preprocessing: Recipe, limits: Limits) -> tuple[Image, Array]:
+    """The tensor is (channels, *spatial), or a stack of those for a study of slices."""
+    image = decode(sample.read(limits), limits, stacks=preprocessing.takes_stacks)
+    return image, preprocessing.normalised(preprocessing.prepare(image))
+
+
+def one_tensor(classifier: Classifier, tensor: Array, rng: np.random.Generator) -> Array:
+    """Something that the model takes in one pass: the tensor, or any slice or window of it."""
+    size = classifier.preprocessing.size or ()
+    if tensor.ndim > 1 + len(size):
+        return np.asarray(tensor[rng.integers(len(tensor))])
+    if classifier.task.classifies:
+        return tensor
+    windows = Windows(tensor, size)
+    return np.asarray(windows[windows.boxes[rng.integers(len(windows.boxes))]][0])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calibration.calibrator import Calibrator, Fit, Graph
+from calibration.calibrator import Calibrator, Fit
 from calibration.certification import patients_needed
 from calibration.extraction import Extraction, Track
 from calibration.labels import Classes
@@ -15,7 +15,6 @@ from calibration.patients import Patients, check_lists_are_apart
 from calibration.report import Report
 from calibration.selection import Selection
 from oodgate.bundle import Bundle, Manifest, check_destination, load_bundle
-from oodgate.bundle.manifest import GRADIENT, MODEL
 from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
@@ -51,10 +50,13 @@ def recalibrate(
     if out.resolve() == folder.resolve():
         raise OptionError("--out must be another folder, so that there is a way back")
     check_destination(out)
+    if old.manifest.preprocessing.takes_stacks:
+        calibration = calibration.as_studies()
+        train, ood = ([dataset.as_studies() for dataset in sets] for sets in (train, ood))
     for dataset in train:
         check_lists_are_apart(dataset, calibration)
     steps = _calibrator(old, choices or {}, track)
-    check_probes(steps.network, old)
+    check_probes(steps.runner, old)
 
     detectors = {name: fitted.detector for name, fitted in old.detectors.items()}
 
@@ -96,7 +98,7 @@ def _calibrator(old: Bundle, choices: dict[str, object], track: Track) -> Calibr
     carried = set() if manifest.promise.catch else {"keep", "confidence", "seed"}
     as_before = manifest.promise.model_dump(include=carried)
     return Calibrator(
-        Graph(old.graphs[MODEL], manifest.graphs[MODEL], old.graphs.get(GRADIENT)),
+        old.tapped,
         manifest.preprocessing,
         manifest.task,
         Classes(manifest.classes, manifest.task),
@@ -124,12 +126,12 @@ def _flagged(bundle: Bundle, found: Extraction) -> float:
 
 def _warnings(old: Bundle, new: Bundle, refitted: bool) -> Iterator[str]:
     before, after = old.manifest.accuracy, new.manifest.accuracy
-    if after is None:
+    if after is None and new.manifest.task.classifies:
         yield (
             "The images have no labels, so nothing shows that the classifier is right on them. "
             "The new bundle accepts them all the same."
         )
-    elif before is not None and after < before - _ACCURACY_SLACK:
+    elif before is not None and after is not None and after < before - _ACCURACY_SLACK:
         yield (
             f"The classifier is right on {after:.1%} of these images, and was on {before:.1%} "
             "before. The new bundle would accept its wrong answers: retrain it, and do not deploy."

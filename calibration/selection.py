@@ -16,8 +16,11 @@ from detectors import (
     find_detector,
 )
 from oodgate.errors import OptionError
+from oodgate.imaging import Recipe, VolumePreprocessing
 from oodgate.imaging.probes import probe_tensors
-from oodgate.runtime import Network
+from oodgate.runtime import Runner, Task
+
+_MODELS = {"class": "a classifier", "mask": "a segmentation model", "nothing": "no model"}
 
 
 @dataclass
@@ -30,12 +33,17 @@ class Selection:
     aurocs: dict[str, float] = field(default_factory=dict)  # of held-out against OOD images
 
     @classmethod
-    def asked_for(cls, options: Options) -> "Selection":
+    def asked_for(cls, options: Options, task: Task, preprocessing: Recipe) -> "Selection":
         selection, named = cls(options), (options.detector, *options.also)
         everything = detector_names() if {ALL, AUTO} & {*named} else []
         for name in dict.fromkeys(n for n in (*named, *everything) if n not in (ALL, AUTO)):
             try:
                 detector = find_detector(name)()
+                if task.answer not in detector.works_with:
+                    models = " or ".join(_MODELS[answer] for answer in detector.works_with)
+                    raise UnsupportedError(f"it needs {models}")
+                if isinstance(preprocessing, VolumePreprocessing):
+                    detector = detector.for_volumes()
                 selection.candidates[name] = detector.candidates() if options.tune else [detector]
             except UnsupportedError as reason:
                 selection._leave_out(name, reason)
@@ -52,12 +60,12 @@ class Selection:
     def detectors(self) -> list[Detector]:
         return [detector for grid in self.candidates.values() for detector in grid]
 
-    def keep_supported(self, network: Network) -> None:
+    def keep_supported(self, runner: Runner) -> None:
         """Before any image is read."""
-        probe = probe_tensors(network.preprocessing)[:1]
+        probe = probe_tensors(runner.preprocessing)[:1]
         for name, (first, *_) in list(self.candidates.items()):
             try:
-                if network(probe, [first]).multilabel and first.needs_softmax:
+                if runner(probe, [first]).multilabel and first.needs_softmax:
                     raise UnsupportedError("it needs a softmax, and the model is multilabel")
             except UnsupportedError as reason:
                 self._leave_out(name, reason)
@@ -68,7 +76,7 @@ class Selection:
         for name, grid in list(self.candidates.items()):
             try:
                 best = self._search(name, grid, train) if self.searches else grid[0]
-                fitted[name] = FittedDetector(best, best.fit(train))
+                fitted[name] = FittedDetector.fit(best, train)
             except UnsupportedError as reason:
                 self._leave_out(name, reason)
         main, also = self.options.detector, self.options.also
@@ -101,8 +109,8 @@ class Selection:
             strange = strange.take(slice(1, None, 2))
         aurocs = []
         for detector in grid:
-            state = detector.fit(rest)
-            normal, ood = (detector.score(a, state).values for a in (held_out.activations, strange))
+            fitted = FittedDetector.fit(detector, rest)
+            normal, ood = (fitted.score(a).values for a in (held_out.activations, strange))
             aurocs.append(auroc(normal, ood))
         self.aurocs[name] = max(aurocs)
         return grid[int(np.argmax(aurocs))]

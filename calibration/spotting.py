@@ -1,10 +1,12 @@
 """Teaching the spotter, on training images as they are and with marks drawn on them."""
 
+from math import prod
+
 import numpy as np
 
 from calibration.extraction import Track
 from calibration.options import Options
-from calibration.reading import Reader
+from calibration.reading import Reader, one_tensor
 from detectors import Need
 from detectors.spotter import Spotter, most_changed, with_marks
 from oodgate.data import Dataset
@@ -12,6 +14,7 @@ from oodgate.runtime import Classifier
 from oodgate.runtime.spotting import spotter_inputs
 
 SPOTTER_IMAGES = 256
+_MOST_PIXELS, _FEWEST_IMAGES = 2**26, 32  # a pass over a large volume takes seconds
 _MOST_POSITIONS, _MOST_VALUES = 100_000, 2**25  # of each kind, which bounds time and memory
 
 
@@ -21,14 +24,19 @@ def teach_spotter(
     roles = spotter_inputs(classifier.taps)
     network = classifier.network([Need(role, "map") for role in roles], options.device)
     reader = Reader(train, classifier.preprocessing, options)
-    samples, rng = reader.draw(SPOTTER_IMAGES), np.random.default_rng(0)
+    recipe, rng = classifier.preprocessing, np.random.default_rng(0)
+    wanted = min(SPOTTER_IMAGES, max(_FEWEST_IMAGES, _MOST_PIXELS // prod(recipe.size or ())))
+    samples = reader.draw(wanted)
+    repeats = wanted // len(samples) if recipe.takes_stacks else 1  # studies are few, and large
     normal, marked = [], []
     for _, tensor in reader.read(track(samples, "marks")):
-        clean = tensor[None]
-        black, span = classifier.preprocessing.unit_range(clean)
-        drawn = black + span * with_marks(((clean - black) / span)[0], rng)[None]
-        before, after = network.maps(np.r_[clean, drawn], roles).swapaxes(1, 2)
-        share = max(1, min(_MOST_POSITIONS, _MOST_VALUES // before.shape[1]) // len(samples))
-        normal.append(before[rng.permutation(len(before))[:share]])
-        marked.append(rng.permutation(most_changed(before, after))[:share])
+        for _ in range(repeats):
+            clean = one_tensor(classifier, tensor, rng)[None]
+            black, span = recipe.unit_range(clean)
+            drawn = black + span * with_marks(recipe.pixels(clean)[0], rng)[None]
+            before, after = network.maps(np.r_[clean, drawn], roles).swapaxes(1, 2)
+            positions = min(_MOST_POSITIONS, _MOST_VALUES // before.shape[1])
+            share = max(1, positions // (len(samples) * repeats))
+            normal.append(before[rng.permutation(len(before))[:share]])
+            marked.append(rng.permutation(most_changed(before, after))[:share])
     return Spotter.fit(np.concatenate(normal), np.concatenate(marked))

@@ -10,22 +10,30 @@ from cli.terminal import complain, show_fields, track
 from detectors import DETECTORS
 from oodgate.data import Dataset
 from oodgate.data.dataset import check_labels_occur
-from oodgate.imaging import Limits
+from oodgate.imaging import Limits, Recipe
 from oodgate.runtime import Classifier, Device, Precision
 
 _DATA = "A folder, class folders or a CSV list."
 
 
 def calibrate(
-    model: Annotated[Path, Argument(help="The classifier, as an ONNX file.")],
     train: Annotated[Path, Option(metavar="DATA", help=f"What it was trained on. {_DATA}")],
     calibration: Annotated[Path, Option(metavar="DATA", help="Normal images of other patients.")],
     out: options.BundleOutOption,
+    model: Annotated[
+        Path | None, Argument(help="A classifier or segmentation model in ONNX, or none for IHF.")
+    ] = None,
     validation: Annotated[
         Path | None, Option(metavar="DATA", help="Further normal images, for tuning.")
     ] = None,
     ood: options.OodOption = None,
-    detector: Annotated[str, Option(help=f"Decides: auto, {', '.join(DETECTORS)}.")] = "fusion",
+    detector: Annotated[
+        str | None,
+        Option(
+            help=f"Decides: auto, {', '.join(DETECTORS)}.",
+            show_default="fusion, or ihf-nn with no model",
+        ),
+    ] = None,
     also: Annotated[
         str | None, Option(metavar="NAMES", help="More detectors to report, or `all`.")
     ] = None,
@@ -54,16 +62,22 @@ def calibrate(
     interpolation: options.InterpolationOption = None,
     channel_order: options.ChannelOrderOption = None,
     intensity: options.IntensityOption = None,
+    slices: options.SlicesOption = None,
+    orientation: options.OrientationOption = None,
+    spacing: options.SpacingOption = None,
     max_unreadable: options.MaxUnreadableOption = 0.05,
     max_bytes: options.MaxBytesOption = Limits().max_bytes,
     max_pixels: options.MaxPixelsOption = Limits().max_pixels,
+    max_voxels: options.MaxVoxelsOption = Limits().max_voxels,
+    max_unpacked_bytes: options.MaxUnpackedOption = Limits().max_unpacked_bytes,
 ) -> None:
-    """Fit a guard to a classifier, set its threshold, and write a bundle."""
+    """Fit a guard to a model or to images alone, set its threshold, and write a bundle."""
     import calibration as offline
+    from calibration.recipes import by_slices_where_due, without_a_model
     from cli.summary import show_report
 
     choices = offline.Options(
-        detector=detector,
+        detector=detector or ("fusion" if model else "ihf-nn"),
         also=options.names(also) or (),
         tune=tune,
         catch=catch,
@@ -74,7 +88,7 @@ def calibrate(
         max_unreadable=max_unreadable,
         precision=precision,
         device=device,
-        limits=Limits(max_bytes=max_bytes, max_pixels=max_pixels),
+        limits=options.limits(max_bytes, max_pixels, max_voxels, max_unpacked_bytes),
     )
     chosen = options.preprocessing_options(
         size,
@@ -85,6 +99,9 @@ def calibrate(
         interpolation=interpolation,
         channel_order=channel_order,
         intensity=intensity,
+        slices=slices,
+        orientation=orientation,
+        spacing=spacing,
     )
     pattern = options.pattern(group_pattern)
 
@@ -94,17 +111,18 @@ def calibrate(
     check_labels_occur(unknown, whole)
     train_set, calibration_set, *validation_set = (each.divided(unknown)[0] for each in whole)
     ood_sets = [Dataset.open(path, split="val") for path in ood or ()]
-    classifier = Classifier.load(model, chosen, taps=options.taps(tap), task=task)
-    show_fields({"Preprocessing": classifier.preprocessing})
-    if not classifier.layers:
-        complain("Warning: the model has no feature maps, so the early taps read its pixels.")
-    if classifier.normalises_itself and not (mean or classifier.card.preprocessing):
-        complain(
-            "Warning: the model seems to normalise its own input, which is then done twice. If it "
-            "takes 0-1, give --mean 0 --std 1; if it takes 0-255, --mean 0 --std 0.003921569."
+    guarded: Classifier | Recipe
+    if model is None:
+        guarded = without_a_model(chosen, train_set, choices.limits)
+        show_fields(
+            {"Model": "none, so the guard sees intensities alone", "Preprocessing": guarded}
         )
+    else:
+        classifier = Classifier.load(model, chosen, taps=options.taps(tap), task=task)
+        guarded = by_slices_where_due(classifier, chosen, calibration_set, choices.limits)
+        _describe(guarded, has_mean=bool(mean))
     report = offline.calibrate(
-        classifier,
+        guarded,
         train=train_set,
         calibration=calibration_set,
         out=out,
@@ -114,3 +132,14 @@ def calibrate(
         track=track,
     )
     show_report(report, out)
+
+
+def _describe(classifier: Classifier, has_mean: bool) -> None:
+    show_fields({"Preprocessing": classifier.preprocessing})
+    if not classifier.layers:
+        complain("Warning: the model has no feature maps, so the early taps read its pixels.")
+    if classifier.normalises_itself and not (has_mean or classifier.card.preprocessing):
+        complain(
+            "Warning: the model seems to normalise its own input, which is then done twice. If it "
+            "takes 0-1, give --mean 0 --std 1; if it takes 0-255, --mean 0 --std 0.003921569."
+        )

@@ -39,6 +39,8 @@ def evaluate(
     max_unreadable: options.MaxUnreadableOption = 0.05,
     max_bytes: options.MaxBytesOption = Limits().max_bytes,
     max_pixels: options.MaxPixelsOption = Limits().max_pixels,
+    max_voxels: options.MaxVoxelsOption = Limits().max_voxels,
+    max_unpacked_bytes: options.MaxUnpackedOption = Limits().max_unpacked_bytes,
 ) -> None:
     """Measure each detector of a bundle, and the classifier, and write a report."""
     from calibration import Options, evaluation
@@ -65,7 +67,7 @@ def evaluate(
     sets += [(Role.SHIFT, opened(path).divided(unknown)[0]) for path in shift or ()]
     for role, paths in ((Role.NEAR, near), (Role.FAR, far)):
         sets += [(role, opened(path)) for path in paths or ()]
-    limits = Limits(max_bytes=max_bytes, max_pixels=max_pixels)
+    limits = options.limits(max_bytes, max_pixels, max_voxels, max_unpacked_bytes)
     out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be made
     found = evaluation.evaluate(
         bundle,

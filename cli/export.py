@@ -8,7 +8,7 @@ from typer import Argument, Option
 from cli import options
 from cli.extras import require
 from cli.terminal import show_fields
-from oodgate.runtime.classifier import gradient_path
+from oodgate.runtime.companions import GRADIENT, companion_path
 
 
 def export(
@@ -47,7 +47,7 @@ def export(
     unnamed = f"{exported.outputs} output(s), not named; `calibrate` takes the sorted labels"
     show_fields(
         {
-            "Wrote": f"{out}, and {gradient_path(out)}" if gradient else out,
+            "Wrote": f"{out}, and {companion_path(out, GRADIENT)}" if gradient else out,
             "Preprocessing": exported.card.preprocessing,
             "Classes": ", ".join(exported.card.classes or [unnamed]),
             "Check": f"the logits are within {exported.difference:.1e} of PyTorch's",

@@ -9,7 +9,6 @@ from typer import Argument, Option
 from cli import options
 from cli.terminal import say, show_fields, show_table
 from oodgate.bundle import FORMAT_VERSION, load_bundle
-from oodgate.bundle.manifest import MODEL
 from oodgate.runtime import Classifier, Tap
 
 
@@ -51,10 +50,13 @@ def _show_bundle(path: Path) -> None:
             "Calibrated": f"{manifest.created:%Y-%m-%d %H:%M} UTC on {manifest.calibrated_on}"
             + (f", to replace {manifest.replaces}" if manifest.replaces else ""),
             "Fitted on": f"{manifest.training_images:,} training images",
-            "Classes": f"{', '.join(manifest.classes)} ({manifest.task})",
+            "Classes": f"{', '.join(manifest.classes)} ({manifest.task})"
+            if manifest.classes
+            else "no model",
             "Accuracy": "no labels" if manifest.accuracy is None else f"{manifest.accuracy:.1%}",
             "Preprocessing": manifest.preprocessing,
             "Precision": manifest.precision,
+            "Heat maps": f"by {manifest.heat.detector}" if manifest.heat else "none",
             "Promise": manifest.promise,
             "Versions": ", ".join(f"{name} {v}" for name, v in manifest.versions.items()),
         }
@@ -71,7 +73,8 @@ def _show_bundle(path: Path) -> None:
             for name, entry in manifest.detectors.items()
         ],
     )
-    _show_taps(manifest.graphs[MODEL].taps)
+    if bundle.tapped:
+        _show_taps(bundle.tapped.entry.taps)
 
 
 def _show_taps(taps: Mapping[str, Tap]) -> None:

@@ -13,23 +13,26 @@ from cli.evaluate import evaluate
 from cli.export import export
 from cli.inspect import inspect
 from cli.log import log
+from cli.mood import mood
 from cli.openmibood import openmibood
 from cli.recalibrate import recalibrate
 from cli.replay import replay
 from cli.score import score
 from cli.serve import serve
 from cli.terminal import complain
+from cli.train_unet import train_unet
 from oodgate.errors import OodgateError, SetupError, explain
 
 BAD_SETUP, BAD_INPUT = 1, 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    *(demo, export, inspect, calibrate, score, evaluate),
+    *(demo, export, train_unet, inspect, calibrate, score, evaluate),
     *(serve, replay, log, recalibrate, openmibood),
 ):
     app.command()(command)
 app.command("compile")(compile_bundle)
+app.add_typer(mood, name="mood")
 
 
 def _show_version(asked: bool) -> None:

@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from cli import options
 from cli.terminal import complain, show_fields, track
-from oodgate import OptionError
 from oodgate.runtime import Classifier, Device
 
 
@@ -29,8 +28,6 @@ def openmibood(
     from cli.findings import show_evaluation
 
     which = Benchmark(benchmark)
-    if which is Benchmark.OASIS3:
-        raise OptionError("the images of oasis3 are volumes, and oodgate reads only 2D images")
     sets, absent = open_tests(data, which)
     if absent:
         complain(f"Warning: the means leave out {', '.join(absent)}, whose images are absent.")

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from oodgate.errors import OptionError
-from oodgate.imaging import ChannelOrder, Interpolation, PreprocessingOptions, Resize
+from oodgate.imaging import ChannelOrder, Interpolation, Limits, PreprocessingOptions, Resize
 from oodgate.runtime import Device, Task
 
 _PREPROCESSING, _MODEL, _LIMITS = "Preprocessing", "Model", "Limits"
@@ -21,7 +21,7 @@ def _choice(text: str, panel: str | None) -> object:
     return Option(help=text, rich_help_panel=panel, case_sensitive=False)
 
 
-SizeOption = Annotated[str | None, _text("H,W", "The model's input size.", _PREPROCESSING)]
+SizeOption = Annotated[str | None, _text("H,W|X,Y,Z", "The model's input size.", _PREPROCESSING)]
 MeanOption = Annotated[str | None, _text("R,G,B", "Subtracted from 0-1 pixels.", _PREPROCESSING)]
 StdOption = Annotated[str | None, _text("R,G,B", "Divides the pixels after that.", _PREPROCESSING)]
 ResizeOption = Annotated[Resize | None, _choice("How to reach the size.", _PREPROCESSING)]
@@ -36,6 +36,20 @@ IntensityOption = Annotated[
     str | None,
     _text("RULE", "auto, minmax, zscore, window:LOW,HIGH or percentile:LOW,HIGH.", _PREPROCESSING),
 ]
+SlicesOption = Annotated[
+    bool | None,
+    Option(
+        help="Judge whole studies by a 2D model's view of each slice.",
+        show_default="if the calibration data is stacks",
+        rich_help_panel=_PREPROCESSING,
+    ),
+]
+OrientationOption = Annotated[
+    str | None, _text("RAS", "The sides that a stack's axes are to run towards.", _PREPROCESSING)
+]
+SpacingOption = Annotated[
+    str | None, _text("X,Y,Z", "Resample volumes to these millimetres.", _PREPROCESSING)
+]
 ClassesOption = Annotated[str | None, _text("A,B", "Class names, in output order.", _MODEL)]
 TaskOption = Annotated[Task | None, _choice("multilabel gives a sigmoid to each output.", _MODEL)]
 TapOption = Annotated[
@@ -46,6 +60,10 @@ DeviceOption = Annotated[
 ]
 MaxBytesOption = Annotated[int, Option(help="Refuse larger files.", rich_help_panel=_LIMITS)]
 MaxPixelsOption = Annotated[int, Option(help="Refuse larger images.", rich_help_panel=_LIMITS)]
+MaxVoxelsOption = Annotated[int, Option(help="Refuse larger stacks.", rich_help_panel=_LIMITS)]
+MaxUnpackedOption = Annotated[
+    int, Option(help="Refuse files that unpack to more.", rich_help_panel=_LIMITS)
+]
 MaxUnreadableOption = Annotated[
     float, Option(help="The share of a set that may be skipped.", rich_help_panel=_LIMITS)
 ]
@@ -68,13 +86,18 @@ CONFIDENCE = "Of that promise; 0 for a plain quantile."
 
 
 def preprocessing_options(
-    size: str | None, mean: str | None = None, std: str | None = None, **others: object
+    size: str | None,
+    mean: str | None = None,
+    std: str | None = None,
+    spacing: str | None = None,
+    **others: object,
 ) -> PreprocessingOptions:
-    sides = _numbers(size)
-    if sides is not None and len(sides) == 1:
-        sides *= 2
-    given = {"size": sides, "mean": _numbers(mean), "std": _numbers(std)}
-    return PreprocessingOptions.model_validate(given | others)
+    given = {"size": size, "mean": mean, "std": std, "spacing": spacing}
+    return PreprocessingOptions.model_validate({n: _numbers(v) for n, v in given.items()} | others)
+
+
+def limits(size: int, pixels: int, voxels: int, unpacked: int) -> Limits:
+    return Limits(max_bytes=size, max_pixels=pixels, max_voxels=voxels, max_unpacked_bytes=unpacked)
 
 
 def names(text: str | None) -> tuple[str, ...] | None:

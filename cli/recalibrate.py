@@ -36,6 +36,8 @@ def recalibrate(
     max_unreadable: options.MaxUnreadableOption = 0.05,
     max_bytes: options.MaxBytesOption = Limits().max_bytes,
     max_pixels: options.MaxPixelsOption = Limits().max_pixels,
+    max_voxels: options.MaxVoxelsOption = Limits().max_voxels,
+    max_unpacked_bytes: options.MaxUnpackedOption = Limits().max_unpacked_bytes,
 ) -> None:
     """Make a bundle for a new site or scanner from an old one, and show what changed."""
     import calibration as offline
@@ -47,7 +49,7 @@ def recalibrate(
         "confidence": confidence,
         "device": device,
         "max_unreadable": max_unreadable,
-        "limits": Limits(max_bytes=max_bytes, max_pixels=max_pixels),
+        "limits": options.limits(max_bytes, max_pixels, max_voxels, max_unpacked_bytes),
     }
     change = offline.recalibrate(
         bundle,

@@ -5,15 +5,17 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import httpx
+from pydantic import ValidationError
 
 from cli.terminal import complain, say, track
 from oodgate import DataError, Limits, OptionError, RefusalError, SetupError
 from oodgate.data import Dataset, Sample
 from service.origins import printable
+from service.schemas import Info
 from service.shift.status import Shift, SourceStatus
 
 Case = list[Sample]
@@ -41,6 +43,13 @@ def connect(url: str, key: str | None) -> Iterator[httpx.Client]:
             yield client
     except (httpx.InvalidURL, httpx.TransportError) as error:
         raise SetupError(f"cannot reach a service at {url}: {error}") from error
+
+
+def takes_stacks(client: httpx.Client) -> bool:
+    """If it is no such service, or wants a key, the first question about its alarm says so."""
+    with suppress(ValidationError):
+        return Info.model_validate_json(client.get("/v1/info").content).preprocessing.takes_stacks
+    return False
 
 
 def rehearse(client: httpx.Client, cases: Sequence[Case], source: str, rate: float) -> None:

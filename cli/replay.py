@@ -29,12 +29,14 @@ def replay(
     ] = None,
 ) -> None:
     """Send images to a running service, shuffled, to rehearse an alarm. A patient is one case."""
-    from cli.rehearsal import connect, rehearse, shuffled_cases
+    from cli.rehearsal import connect, rehearse, shuffled_cases, takes_stacks
 
     datasets = [Dataset.open(path, options.pattern(group_pattern), "test") for path in data]
-    stream = shuffled_cases(datasets, _shares(mix, len(data)), cases, seed)
+    shares = _shares(mix, len(data))
     with connect(url, api_key) as client:
-        rehearse(client, stream, source, rate)
+        if takes_stacks(client):
+            datasets = [dataset.as_studies() for dataset in datasets]
+        rehearse(client, shuffled_cases(datasets, shares, cases, seed), source, rate)
 
 
 def _shares(mix: str | None, count: int) -> list[float] | None:

@@ -1,6 +1,7 @@
 """`oodgate score`"""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -10,36 +11,49 @@ from cli import options
 from cli.spreadsheet import csv_writer
 from cli.terminal import say, track
 from oodgate import DataError, Guard, Limits, OptionError, RefusalError, Verdict
-from oodgate.data import Dataset
+from oodgate.data import Dataset, Sample
+from oodgate.maps import Mask
 from oodgate.runtime import Device
 
 COLUMNS = ("path", "label", "confidence", "flagged", "score", "p_value", "reason", "error")
+
+Cells = dict[str, object]
 
 
 def score(
     bundle: Annotated[Path, Argument(help="Written by `oodgate calibrate`.")],
     data: Annotated[list[Path], Argument(help="Images, folders or CSV lists.")],
     out: Annotated[Path, Option(help="The CSV file to write, one row for each image.")],
+    maps: Annotated[
+        Path | None, Option(metavar="DIR", help="Write each image's heat map there.")
+    ] = None,
+    masks: Annotated[
+        Path | None, Option(metavar="DIR", help="Write a segmentation model's masks there.")
+    ] = None,
     device: options.DeviceOption = Device.AUTO,
     max_bytes: options.MaxBytesOption = Limits().max_bytes,
     max_pixels: options.MaxPixelsOption = Limits().max_pixels,
+    max_voxels: options.MaxVoxelsOption = Limits().max_voxels,
+    max_unpacked_bytes: options.MaxUnpackedOption = Limits().max_unpacked_bytes,
 ) -> None:
     """Judge images offline, as the service would."""
-    samples = [s for source in data for s in Dataset.open(source, split="test").samples]
+    datasets = [Dataset.open(source, split="test") for source in data]
+    limits = options.limits(max_bytes, max_pixels, max_voxels, max_unpacked_bytes)
+    guard = Guard.load(bundle, device=device, limits=limits)
+    samples = [s for d in datasets for s in (d.as_studies() if guard.takes_stacks else d).samples]
     paths = [sample.path for sample in samples]
     if out.exists() and any(path.exists() and out.samefile(path) for path in (*data, *paths)):
         raise OptionError(f"--out would overwrite {out}, which is one of the inputs")
-    limits = Limits(max_bytes=max_bytes, max_pixels=max_pixels)
-    guard = Guard.load(bundle, device=device, limits=limits)
+    guard.check_gives(heat=bool(maps), mask=bool(masks))
+    columns = (*COLUMNS, *("map", "peak", "peak_heat") * bool(maps), *("mask",) * bool(masks))
     counts: Counter[str] = Counter()
-    with csv_writer(out, COLUMNS) as write:
-        outcomes = guard.predict_many(sample.file for sample in track(samples, "score"))
-        for path, outcome in zip(paths, outcomes, strict=True):
-            write({"path": str(path), **_cells(outcome)})
-            if isinstance(outcome, RefusalError):
-                counts["refused"] += 1
-            else:
-                counts["flagged" if outcome.ood.flagged else "accepted"] += 1
+    with csv_writer(out, columns) as write:
+        rows = _rows(guard, track(samples, "score"), maps, masks)
+        for path, cells in zip(paths, rows, strict=True):
+            write({"path": str(path), **cells})
+            counts[
+                "refused" if "error" in cells else "flagged" if cells["flagged"] else "accepted"
+            ] += 1
     if counts["refused"] == len(paths):
         raise DataError(f"no image could be judged; the `error` column of {out} says why")
     say(
@@ -50,16 +64,50 @@ def score(
         say(str(guard.manifest.promise))
 
 
-def _cells(outcome: Verdict | RefusalError) -> dict[str, object]:
+def _rows(
+    guard: Guard, samples: Iterable[Sample], maps: Path | None, masks: Path | None
+) -> Iterator[Cells]:
+    if not (maps or masks):
+        yield from map(_cells, guard.predict_many(samples))
+        return
+    for row, sample in enumerate(samples, 1):
+        name = f"{row:05}_{sample.path.name.split('.')[0]:.50}"  # files often share a name
+        try:
+            yield _with_files(guard, sample, name, maps, masks)
+        except RefusalError as refusal:
+            yield _cells(refusal)
+
+
+def _with_files(
+    guard: Guard, sample: Sample, name: str, maps: Path | None, masks: Path | None
+) -> Cells:
+    mask: Mask | None
+    if maps:
+        verdict, heat, mask = guard.explain(sample)
+        cells = _cells(verdict) | {
+            "map": _written(maps / f"{name}.heat{heat.extension}", heat.file()),
+            "peak": " ".join(map(str, heat.peak)),
+            "peak_heat": round(float(heat.values.max()), 3),
+        }
+    else:
+        verdict, mask = guard.segment(sample)
+        cells = _cells(verdict)
+    if masks and mask:
+        cells["mask"] = _written(masks / f"{name}.mask.nii.gz", mask.nifti())
+    return cells
+
+
+def _written(path: Path, data: bytes) -> str:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return str(path)
+
+
+def _cells(outcome: Verdict | RefusalError) -> Cells:
     if isinstance(outcome, RefusalError):  # flagged, so that no filter takes it for a normal image
         return {"flagged": True, "error": f"{outcome.cause}: {outcome}"}
-    prediction, ood = outcome.prediction, outcome.ood
-    label = prediction.label if prediction.findings is None else "|".join(prediction.findings)
-    return {
-        "label": label,
-        "confidence": prediction.confidence,
-        "flagged": ood.flagged,
-        "score": ood.score,
-        "p_value": ood.p_value,
-        "reason": ood.reason,
-    }
+    cells = outcome.ood.model_dump(include={"flagged", "score", "p_value", "reason"})
+    if prediction := outcome.prediction:
+        label = prediction.label if prediction.findings is None else "|".join(prediction.findings)
+        cells |= {"label": label, "confidence": prediction.confidence}
+    return cells

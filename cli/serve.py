@@ -43,6 +43,12 @@ def serve(
     max_pixels: Annotated[
         int, _setting("MAX_PIXELS", "Of an image.", _LIMITS)
     ] = _DEFAULT.max_pixels,
+    max_voxels: Annotated[
+        int, _setting("MAX_VOXELS", "Of a volume or study.", _LIMITS)
+    ] = _DEFAULT.max_voxels,
+    max_unpacked_bytes: Annotated[
+        int, _setting("MAX_UNPACKED_BYTES", "Of a zip or gzip file.", _LIMITS)
+    ] = _DEFAULT.max_unpacked_bytes,
     max_files: Annotated[int, _setting("MAX_FILES", "Of a batch.", _LIMITS)] = _DEFAULT.max_files,
     max_queue: Annotated[
         int, _setting("MAX_QUEUE", "Requests in a worker; more get 429.", _LIMITS)

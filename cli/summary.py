@@ -12,12 +12,15 @@ from oodgate.runtime import Task
 def show_report(report: Report, out: Path) -> None:
     _show_skipped(report)
     manifest = report.manifest
+    of_model: dict[str, object] = (
+        {"Classes": ", ".join(manifest.classes)} if manifest.classes else {}
+    )
+    if manifest.task.classifies:
+        of_model |= {"Accuracy": _accuracy(report), "Precision": _precision(report)}
     show_fields(
         {
             "Bundle": f"{out} (id {report.bundle_id}), calibrated on {manifest.calibrated_on}",
-            "Classes": ", ".join(manifest.classes),
-            "Accuracy": _accuracy(report),
-            "Precision": _precision(report),
+            **of_model,
             "Detector": f"{manifest.detector}, fitted on {manifest.training_images:,} images",
             "Threshold": _threshold(report),
         }
@@ -68,7 +71,9 @@ def _show_skipped(report: Report) -> None:
 
 def _show_left_out(report: Report) -> None:
     if report.left_out:
-        say("\n" + "\n".join(f"Left out {name}: {why}." for name, why in report.left_out.items()))
+        say()
+    for why in dict.fromkeys(report.left_out.values()):
+        say(f"Left out {', '.join(n for n, w in report.left_out.items() if w == why)}: {why}.")
 
 
 def _show_warnings(report: Report) -> None:

@@ -1,7 +1,7 @@
 """Out-of-distribution scores: arrays in, scores out. Higher is stranger, everywhere."""
 
 from detectors.activations import FEATURES, LOGITS, Activations, Array, Need
-from detectors.detector import Detector, FittedDetector, Pass, Scores, State
+from detectors.detector import Answer, Detector, FittedDetector, Pass, Scores, State
 from detectors.registry import DETECTORS, detector_names, find_detector
 from detectors.training import Head, TrainingSet, UnsupportedError
 
@@ -10,6 +10,7 @@ __all__ = [
     "FEATURES",
     "LOGITS",
     "Activations",
+    "Answer",
     "Array",
     "Detector",
     "FittedDetector",

@@ -25,18 +25,47 @@ LOGITS = Need("logits")
 FEATURES = Need("features")
 
 
+class Slices(NamedTuple):
+    """What a 2D classifier saw of some studies: the first one's slices, then the next one's."""
+
+    activations: "Activations"
+    counts: Array  # (studies,)
+
+    @property
+    def by_study(self) -> list[Array]:
+        """The rows of each."""
+        return np.split(np.arange(len(self.activations)), self.counts.cumsum())[:-1]
+
+
 @dataclass(frozen=True)
 class Activations:
-    """One (images, width) array for each need and each detector's measure. Always the logits."""
+    """One (images, width) array for each need and each detector's measure. Always the logits.
+
+    Where there are no classes, the logits are one column of zeros. Where the images are studies,
+    the logits are all there is beside the `slices`.
+    """
 
     arrays: Mapping[Need | str, Array]
     multilabel: bool = False
+    slices: Slices | None = None
+
+    def as_study(self) -> Self:
+        """These slices as one image: the mean of their classes, or any slice's findings."""
+        logits = self[LOGITS].max(axis=0, keepdims=True)
+        if not self.multilabel:
+            logs = self[LOGITS] - np.logaddexp.reduce(self[LOGITS], axis=1, keepdims=True)
+            logits = np.logaddexp.reduce(logs, keepdims=True)
+        arrays: dict[Need | str, Array] = {LOGITS: logits if self.finite.all() else logits * np.nan}
+        return type(self)(arrays, self.multilabel, Slices(self, np.array([len(self)])))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         first = parts[0]
         arrays = {need: np.concatenate([p.arrays[need] for p in parts]) for need in first.arrays}
-        return cls(arrays, first.multilabel)
+        if not (studies := [part.slices for part in parts if part.slices]):
+            return cls(arrays, first.multilabel)
+        activations, counts = zip(*studies, strict=True)
+        return cls(arrays, first.multilabel, Slices(cls.join(activations), np.concatenate(counts)))
 
     def __len__(self) -> int:
         return len(self.arrays[LOGITS])
@@ -46,7 +75,12 @@ class Activations:
         return self.arrays[need].astype(np.float64)
 
     def take(self, rows: Array | slice) -> Self:
-        return type(self)({need: a[rows] for need, a in self.arrays.items()}, self.multilabel)
+        arrays, slices = {need: a[rows] for need, a in self.arrays.items()}, self.slices
+        if slices:
+            by_study, studies = slices.by_study, np.arange(len(self))[rows]
+            taken = np.array([row for study in studies for row in by_study[study]], dtype=np.intp)
+            slices = Slices(slices.activations.take(taken), slices.counts[rows])
+        return type(self)(arrays, self.multilabel, slices)
 
     @property
     def finite(self) -> Array:

@@ -4,14 +4,18 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import product
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, Literal, Protocol, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from detectors.activations import Activations, Array, Need
 from detectors.training import TrainingSet
 
 State = Mapping[str, Array]
+Answer = Literal["class", "mask", "nothing"]  # what the model gives, if there is one
+
+_STRANGEST = 0.1  # the share of a study's slices that make its score
 
 
 @dataclass(frozen=True)
@@ -31,10 +35,16 @@ class Pass(Protocol):
 
     @property
     def logits(self) -> Array:
-        """(images, classes)"""
+        """(images, classes), and of a segmentation model (images, classes, *spatial)."""
 
     def map(self, tap: str) -> Array:
         """(images, channels, positions), if `Need(tap, "map")` is among the needs."""
+
+    def grid(self, tap: str) -> Array:
+        """(images, *cells): a tap of one channel, laid out over the image."""
+
+    def companions(self, name: str) -> Array:
+        """(images, runs, classes, *spatial): the outputs of the graphs `MODEL.name[.N].onnx`."""
 
     def logits_from(self, tap: str, replacement: Array) -> Array:
         """The rest of the network, run on another map."""
@@ -56,6 +66,9 @@ class Detector(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     needs: ClassVar[tuple[Need, ...]] = ()
+    needs_to_locate: ClassVar[tuple[Need, ...]] = ()
+    """Maps that are fetched only when a heat map is asked for."""
+    works_with: ClassVar[tuple[Answer, ...]] = ("class",)
     grid: ClassVar[Mapping[str, tuple[object, ...]]] = {}
     """The values of each setting that tuning tries."""
     needs_softmax: ClassVar[bool] = False
@@ -73,6 +86,22 @@ class Detector(BaseModel):
     @abstractmethod
     def score(self, activations: Activations, state: State) -> Scores:
         """Score each image by itself, changing nothing. Higher is stranger."""
+
+    def locate(self, network: Pass, state: State) -> Array:
+        """(images, *cells): how strange each place is, on a grid over the image, in any unit."""
+        raise NotImplementedError
+
+    @property
+    def all_needs(self) -> tuple[Need, ...]:
+        return (*self.needs, *self.needs_to_locate)
+
+    @property
+    def locates(self) -> bool:
+        return type(self).locate is not Detector.locate
+
+    def for_volumes(self) -> Self:
+        """With the settings that suit those."""
+        return self
 
     def measured(self, activations: Activations) -> Array:
         """What `measure` gave for these images."""
@@ -94,5 +123,21 @@ class FittedDetector:
     detector: Detector
     state: State
 
+    @classmethod
+    def fit(cls, detector: Detector, train: TrainingSet) -> Self:
+        return cls(detector, detector.fit(train.by_slice()))
+
     def score(self, activations: Activations) -> Scores:
-        return self.detector.score(activations, self.state)
+        """A study's score is the mean of its strangest slices, and so is each of its witnesses."""
+        if activations.slices is None:
+            return self.detector.score(activations, self.state)
+        each = self.detector.score(activations.slices.activations, self.state)
+        strangest = [  # NaN sorts last, and so spoils its study's score as it should
+            rows[each.values[rows].argsort()[-int(np.ceil(_STRANGEST * len(rows))) :]]
+            for rows in activations.slices.by_study
+        ]
+
+        def means(values: Array) -> Array:
+            return np.array([values[rows].mean() for rows in strangest])
+
+        return Scores(means(each.values), {name: means(w) for name, w in each.witnesses.items()})

@@ -5,6 +5,10 @@
     content      an unknown class: the log distance of the features to the nearest in a bank
     spot         a small artefact: the spotter's strongest response, anywhere
 
+Volumes get a fourth, since their networks learn from few scans and see little of the acquisition.
+
+    histogram    the log Mahalanobis distance of the roots of the intensities' histogram
+
     score = log sum_w weight_w exp(surprise_w)
 
 A witness's surprise is how rare its raw score is among the training images, each scored by a fit
@@ -13,14 +17,17 @@ this fit. No OOD data is needed. `oodgate.runtime.compiling` writes the same ari
 this file is its reference.
 """
 
+from typing import Self
+
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from detectors.activations import FEATURES, Activations, Array, Need
-from detectors.detector import Detector, Scores, State
+from detectors.detector import Detector, Pass, Scores, State
 from detectors.gaussians import Gaussians
+from detectors.histograms import histograms
 from detectors.neighbours import nearest_distance, unit_length
-from detectors.spotter import SPOT
+from detectors.spotter import SPOT, SPOT_MAP
 from detectors.surprise import Surprise
 from detectors.training import TrainingSet
 
@@ -31,25 +38,34 @@ TEXTURE = (
     Need("stage2", sampled=True),
 )
 WITNESSES = ("acquisition", "content", "spot")
+HISTOGRAM = "histogram"
 LEAST_DISTANCE = 1e-9  # squared; a training image lies at distance 0 from itself
 
 
 class Fusion(Detector):
     needs = (*TEXTURE, FEATURES, SPOT)
+    needs_to_locate = (SPOT_MAP,)
+    works_with = ("class", "mask")
 
     weights: dict[str, PositiveFloat] = Field({"acquisition": 1.0, "content": 4.0, "spot": 1.0})
     folds: int = Field(5, ge=2)
     bank: PositiveInt = 2048
     """The most training images that `content` compares with."""
 
+    def for_volumes(self) -> Self:
+        return self.model_copy(update={"weights": self.weights | {HISTOGRAM: 1.0}})
+
+    def measure(self, network: Pass) -> Array | None:
+        return np.sqrt(histograms(network.pixels)) if HISTOGRAM in self.weights else None
+
     def fit(self, train: TrainingSet) -> State:
         train = train.thinned()
         held_out = [
-            _raw_scores(train.activations.take(out), self._normal(train.take(~out)))
+            self._raw_scores(train.activations.take(out), self._normal(train.take(~out)))
             for out in train.folds(self.folds)
         ]
         state = dict(self._normal(train))
-        for name in WITNESSES:
+        for name in self.weights:
             surprise = Surprise.fit(np.concatenate([raw[name] for raw in held_out]))
             state |= {f"{name}.{key}": array for key, array in surprise._asdict().items()}
         return state
@@ -57,14 +73,32 @@ class Fusion(Detector):
     def score(self, activations: Activations, state: State) -> Scores:
         terms = {
             name: surprise_of(name, state)(raw) + np.log(self.weights[name])
-            for name, raw in _raw_scores(activations, state).items()
+            for name, raw in self._raw_scores(activations, state).items()
         }
         return Scores(np.logaddexp.reduce(list(terms.values())), terms)
+
+    def locate(self, network: Pass, state: State) -> Array:
+        return network.grid(SPOT.tap)
 
     def _normal(self, train: TrainingSet) -> State:
         gaussians = Gaussians.shrunk(_texture(train.activations), train.classes)
         bank = unit_length(train.thinned(self.bank).activations[FEATURES])
-        return {**gaussians._asdict(), "bank": bank.astype(np.float32)}
+        state = {**gaussians._asdict(), "bank": bank.astype(np.float32)}
+        if HISTOGRAM in self.weights:
+            levels = Gaussians.shrunk(self.measured(train.activations), 0 * train.classes)
+            state |= {f"{HISTOGRAM}.{key}": array for key, array in levels._asdict().items()}
+        return state
+
+    def _raw_scores(self, activations: Activations, state: State) -> dict[str, Array]:
+        texture = Gaussians(state["whitening"], state["means"]).distance(_texture(activations))
+        bank = state["bank"].astype(np.float64)
+        content = nearest_distance(unit_length(activations[FEATURES]), bank) ** 2
+        spot = activations[SPOT].max(axis=1)
+        raw = {"acquisition": _log(texture), "content": _log(content), "spot": spot}
+        if HISTOGRAM in self.weights:
+            levels = Gaussians(state[f"{HISTOGRAM}.whitening"], state[f"{HISTOGRAM}.means"])
+            raw[HISTOGRAM] = _log(levels.distance(self.measured(activations)))
+        return raw
 
 
 def surprise_of(witness: str, state: State) -> Surprise:
@@ -75,12 +109,6 @@ def _texture(activations: Activations) -> Array:
     return np.hstack([unit_length(activations[need]) for need in TEXTURE])
 
 
-def _raw_scores(activations: Activations, state: State) -> dict[str, Array]:
-    texture = Gaussians(state["whitening"], state["means"]).distance(_texture(activations))
-    bank = state["bank"].astype(np.float64)
-    content = nearest_distance(unit_length(activations[FEATURES]), bank) ** 2
-    return {
-        "acquisition": np.log(np.maximum(texture, LEAST_DISTANCE)),
-        "content": np.log(np.maximum(content, LEAST_DISTANCE)),
-        "spot": activations[SPOT].max(axis=1),
-    }
+def _log(distances: Array) -> Array:
+    logs: Array = np.log(np.maximum(distances, LEAST_DISTANCE))
+    return logs

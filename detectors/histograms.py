@@ -12,28 +12,63 @@ from detectors.activations import Activations, Array
 from detectors.detector import Detector, Pass, State
 from detectors.training import TrainingSet
 
+BINS = 150
+_AT_ONCE = 2**16  # pixels, so that their indices stay in the cache
+
+
+def histograms(pixels: Array, bins: int = BINS) -> Array:
+    """(images, channels * bins), of (images, channels, *spatial) in any layout."""
+    counts = np.zeros((*pixels.shape[:2], bins))
+    for plane in np.ndindex(pixels.shape[:2]):
+        values = pixels[plane].ravel("K")
+        for start in range(0, len(values), _AT_ONCE):
+            counts[plane] += np.bincount(_bin(values[start : start + _AT_ONCE], bins), None, bins)
+    densities: Array = counts.reshape(len(pixels), -1) * bins / pixels[0, 0].size
+    return densities
+
 
 class Histograms(Detector):
-    bins: PositiveInt = 150
+    works_with = ("class", "mask", "nothing")
+
+    bins: PositiveInt = BINS
     variance: float = Field(0.9999, gt=0, lt=1)
 
     def measure(self, network: Pass) -> Array:
-        pixels = network.pixels
-        # Some 8-bit levels lie on a bin's edge, and rounding must not choose their side.
-        index = (pixels * self.bins + 1e-3).clip(0, self.bins - 1).astype(np.intp)
-        planes = index.reshape(pixels.shape[0] * pixels.shape[1], -1)
-        counts = np.stack([np.bincount(plane, minlength=self.bins) for plane in planes])
-        densities: Array = counts.reshape(len(pixels), -1) * self.bins / planes.shape[1]
-        return densities
+        return histograms(network.pixels, self.bins)
 
     def principal_components(self, train: TrainingSet) -> State:
-        histograms = self.measured(train.activations)
-        mean = histograms.mean(axis=0)
-        _, values, rows = np.linalg.svd(histograms - mean, full_matrices=False)
-        variances, directions = values**2 / len(histograms), rows.T
+        found = self.measured(train.activations)
+        mean = found.mean(axis=0)
+        _, values, rows = np.linalg.svd(found - mean, full_matrices=False)
+        variances, directions = values**2 / len(found), rows.T
         count = 1 + np.argmax(variances.cumsum() > self.variance * variances.sum())
-        return {"mean": mean, "directions": directions[:, :count], "variances": variances[:count]}
+        return {
+            "mean": mean,
+            "deviation": found.std(axis=0),
+            "directions": directions[:, :count],
+            "variances": variances[:count],
+        }
 
     def projected(self, activations: Activations, state: State) -> Array:
         projection: Array = (self.measured(activations) - state["mean"]) @ state["directions"]
         return projection
+
+    def locate(self, network: Pass, state: State) -> Array:
+        """Where pixels gather whose level is far commoner than usual. This is not the paper's."""
+        from scipy.ndimage import uniform_filter  # here, since it takes long to load
+
+        pixels, deviation = network.pixels, state["deviation"]
+        excess = (self.measure(network) - state["mean"]) / (
+            deviation + 0.1 * deviation.mean() + 1e-9
+        )
+        by_bin = excess.clip(0).reshape(*pixels.shape[:2], self.bins).astype(np.float32)
+        found = np.zeros_like(pixels[:, 0], dtype=np.float32)
+        for image, channel in np.ndindex(pixels.shape[:2]):
+            found[image] += by_bin[image, channel][_bin(pixels[image, channel], self.bins)]
+        return np.asarray(uniform_filter(found, 3, axes=range(1, found.ndim)))
+
+
+def _bin(pixels: Array, bins: int) -> Array:
+    # Some 8-bit levels lie on a bin's edge, and rounding must not choose their side.
+    index: Array = (pixels * bins + 1e-3).clip(0, bins - 1).astype(np.int32)
+    return index

@@ -1,4 +1,4 @@
-"""Functions of (images, classes) logits that several methods share."""
+"""Functions of logits that several methods share."""
 
 import numpy as np
 
@@ -13,6 +13,14 @@ def log_softmax(logits: Array) -> Array:
 def softmax(logits: Array) -> Array:
     probabilities: Array = np.exp(log_softmax(logits))
     return probabilities
+
+
+def disagreement(runs: Array) -> Array:
+    """(images, 1): the mean deviation of probabilities across (images, runs, classes, *spatial)."""
+    powers = np.exp(runs - runs.max(axis=2, keepdims=True))
+    deviations = (powers / powers.sum(axis=2, keepdims=True)).std(axis=1)
+    means: Array = deviations.reshape(len(runs), -1).mean(axis=1, keepdims=True, dtype=np.float64)
+    return means
 
 
 def energy(logits: Array, multilabel: bool) -> Array:

@@ -8,17 +8,21 @@ from detectors.detector import Detector
 from detectors.dice import DICE
 from detectors.dropout import Dropout
 from detectors.energy import Energy
+from detectors.ensemble import Ensemble
 from detectors.entropy import Entropy
 from detectors.fdbd import FDBD
 from detectors.fusion import Fusion
+from detectors.g_odin import GODIN
 from detectors.gen import GEN
 from detectors.ihf_mah import IHFMahalanobis
 from detectors.ihf_nn import IHFNearest
 from detectors.klm import KLM
 from detectors.knn import KNN
+from detectors.mc_dropout import MCDropout
 from detectors.mds import MDS
 from detectors.mdsens import MDSEns
 from detectors.mls import MLS
+from detectors.mood_1 import MOOD1
 from detectors.msp import MSP
 from detectors.nnguide import NNGuide
 from detectors.odin import ODIN
@@ -34,6 +38,7 @@ from detectors.svd import SVD
 from detectors.tempscale import TempScale
 from detectors.training import UnsupportedError
 from detectors.vim import ViM
+from detectors.volume import Volume
 
 ENTRY_POINT_GROUP = "oodgate.detectors"
 
@@ -67,6 +72,11 @@ DETECTORS: dict[str, type[Detector]] = {
     "ihf-nn": IHFNearest,
     "ihf-mah": IHFMahalanobis,
     "svd": SVD,
+    "volume": Volume,
+    "ensemble": Ensemble,
+    "mc-dropout": MCDropout,
+    "g-odin": GODIN,
+    "mood-1": MOOD1,
 }
 
 

@@ -5,13 +5,14 @@ It learns from normal images, each with a few synthetic marks drawn on it, in th
 """
 
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from detectors.activations import Array, Need
 
-SPOT = Need("spot", "max")
+SPOT, SPOT_MAP = Need("spot", "max"), Need("spot", "map")
 
 _MARKS = 6
 _MARKED_SHARE = 0.047  # of the positions: about what the marks cover
@@ -52,17 +53,30 @@ class Spotter(NamedTuple):
 
 
 def with_marks(pixels: Array, rng: np.random.Generator) -> Array:
-    """(channels, height, width) in 0-1, with flat boxes of any angle, from a hair to a patch."""
+    """(channels, *spatial) in 0-1, with flat boxes of any angle, from a hair to a patch."""
     result = pixels.copy()
-    y, x = np.meshgrid(*(np.linspace(0, 1, n) for n in pixels.shape[1:]), indexing="ij")
+    places = np.meshgrid(*(np.linspace(0, 1, n) for n in pixels.shape[1:]), indexing="ij")
     for _ in range(_MARKS):
-        place = (x - rng.uniform(0.1, 0.9)) + 1j * (y - rng.uniform(0.1, 0.9))
-        place *= np.exp(1j * rng.uniform(0, np.pi))
-        length, width = rng.uniform(0.02, 0.08), np.exp(rng.uniform(np.log(0.005), np.log(0.08)))
-        inside = (np.abs(place.real) < length) & (np.abs(place.imag) < width)
+        inside = (_in_rectangle if len(places) == 2 else _in_cuboid)(places, rng)
         colour = rng.random((1 if rng.random() < 0.7 else len(pixels), 1))
         result[:, inside] += min(1, rng.uniform(0.4, 1.5)) * (colour - result[:, inside])
     return result
+
+
+def _in_rectangle(places: Sequence[Array], rng: np.random.Generator) -> Array:
+    y, x = places
+    place = (x - rng.uniform(0.1, 0.9)) + 1j * (y - rng.uniform(0.1, 0.9))
+    place *= np.exp(1j * rng.uniform(0, np.pi))
+    length, width = rng.uniform(0.02, 0.08), np.exp(rng.uniform(np.log(0.005), np.log(0.08)))
+    inside: Array = (np.abs(place.real) < length) & (np.abs(place.imag) < width)
+    return inside
+
+
+def _in_cuboid(places: Sequence[Array], rng: np.random.Generator) -> Array:
+    rotation, _ = np.linalg.qr(rng.normal(size=(3, 3)))
+    offsets = (np.stack(places, axis=-1) - rng.uniform(0.1, 0.9, 3)) @ rotation
+    inside: Array = (np.abs(offsets) < rng.uniform(0.04, 0.15, 3)).all(axis=-1)
+    return inside
 
 
 def most_changed(before: Array, after: Array) -> Array:

@@ -16,6 +16,7 @@ from detectors.training import TrainingSet
 
 class SVD(Detector):
     needs = (Need("stage2", "map"),)
+    works_with = ("class", "mask")
 
     def measure(self, network: Pass) -> Array:
         values = np.linalg.svd(network.map("stage2"), compute_uv=False)

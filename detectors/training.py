@@ -39,6 +39,20 @@ class TrainingSet:
             raise UnsupportedError("it needs logits that are a linear map of the features")
         return self.head
 
+    def by_slice(self) -> Self:
+        """Each slice of a study as an image of its own, with the study's class and patient."""
+        if self.activations.slices is None:
+            return self
+        activations, counts = self.activations.slices
+        return replace(
+            self,
+            activations=activations,
+            classes=self.classes.repeat(counts),
+            groups=self.groups.repeat(counts),
+            validation=self.validation and self.validation.by_slice(),
+            ood=self.ood.slices.activations if self.ood and self.ood.slices else None,
+        )
+
     def folds(self, count: int) -> list[Array]:
         """Masks that deal the patients into folds; the images, if they are all one patient's."""
         patients, index = np.unique(self.groups, return_inverse=True)

@@ -55,7 +55,7 @@ def _judged(guard: Guard, files: list[bytes]) -> tuple[Array, Array]:
     outcomes = [outcome for part in parts for outcome in guard.predict_many(part)]
     verdicts = [outcome for outcome in outcomes if not isinstance(outcome, OodgateError)]
     assert len(verdicts) == len(files), "an image was refused"
-    probabilities = [list(verdict.prediction.probabilities.values()) for verdict in verdicts]
+    probabilities = [[*v.prediction.probabilities.values()] for v in verdicts if v.prediction]
     return np.array([verdict.ood.score for verdict in verdicts]), np.array(probabilities)
 
 

@@ -15,7 +15,7 @@ from oodgate.errors import (
     RefusalError,
     SetupError,
 )
-from oodgate.guard import Guard
+from oodgate.guard import Explanation, Guard, Segmentation
 from oodgate.imaging import Limits
 from oodgate.verdict import Verdict
 
@@ -30,12 +30,14 @@ __all__ = [
     "BundleError",
     "Cause",
     "DataError",
+    "Explanation",
     "Guard",
     "Limits",
     "ModelError",
     "OodgateError",
     "OptionError",
     "RefusalError",
+    "Segmentation",
     "SetupError",
     "Verdict",
 ]

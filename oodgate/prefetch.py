@@ -5,22 +5,29 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from oodgate.imaging import Recipe
 from oodgate.runtime.cores import usable_cores
+from oodgate.runtime.network import BATCH_SIZE
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_AHEAD = 32  # `Executor.map` would read all items at once, and keep each result
+
+def at_once(preprocessing: Recipe) -> int:
+    """How many images to hand on together. One study can take hundreds of megabytes."""
+    return 1 if preprocessing.takes_stacks else BATCH_SIZE
 
 
-def prefetched(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, in threads."""
+def prefetched(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    """`map`, in threads. `Executor.map` would read all items at once, and keep each result."""
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(min(usable_cores(), 8))
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > _AHEAD:
+            if len(pending) >= ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

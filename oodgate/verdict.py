@@ -2,6 +2,8 @@
 
 from oodgate.record import Record
 
+NO_CLASS = "none"
+
 
 class Prediction(Record):
     label: str
@@ -23,7 +25,10 @@ class Judgement(Record):
     p_value: float
     """The share of normal images that score as high. Not the chance that the image is OOD."""
     reason: str | None
-    """For a flagged image, the witness that weighed most, or else the detector's name."""
+    """For a flagged image, the witness that weighed most, or else the detector's name.
+
+    `missing_voxels` if only those flag it.
+    """
     witnesses: dict[str, float]
     """Each witness's term in the score, for a detector that has witnesses."""
     certified: bool
@@ -39,8 +44,14 @@ class Verdict(Record):
     id: str
     """Random, and new for each verdict."""
     bundle: str
-    prediction: Prediction
+    prediction: Prediction | None
+    """Null where the model gives a mask, or there is no model."""
     ood: Judgement
     """By the bundle's main detector."""
     detectors: dict[str, Opinion]
     """The bundle's other detectors, each at its own threshold."""
+
+    @property
+    def label(self) -> str:
+        """The predicted class, as the log and the metrics have it."""
+        return self.prediction.label if self.prediction else NO_CLASS

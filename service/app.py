@@ -11,12 +11,12 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import oodgate
-from oodgate import Cause, RefusalError
+from oodgate import Cause, OptionError, RefusalError
 from oodgate.errors import LogError, explain
 from service.access import Access
 from service.gate import Gate
 from service.metrics import Metrics
-from service.routes import about, console, monitoring, predictions
+from service.routes import about, console, maps, monitoring, predictions
 from service.schemas import ErrorReply, Problem
 
 _STATUS = {  # any other cause is 422
@@ -44,6 +44,7 @@ def create_app(gate: Gate) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
     )
     app.include_router(predictions.router(gate))
+    app.include_router(maps.router(gate))
     app.include_router(monitoring.router(gate, access))
     app.include_router(about.router(gate))
     app.include_router(console.router())
@@ -52,7 +53,8 @@ def create_app(gate: Gate) -> ASGIApp:
     async def openapi() -> dict[str, Any]:
         return app.openapi()
 
-    for kind in (RefusalError, HTTPException, RequestValidationError, LogError, Exception):
+    expected = RefusalError, OptionError, HTTPException, RequestValidationError, LogError
+    for kind in (*expected, Exception):
         app.add_exception_handler(kind, _error_reply)
     return _measured(app, gate.metrics, routes=set(app.openapi()["paths"]))
 
@@ -62,6 +64,8 @@ async def _error_reply(_: Request, error: Exception) -> Response:
         case RefusalError():
             retry = {"Retry-After": "1"} if error.cause is Cause.OVERLOADED else None
             return _reply(_STATUS.get(error.cause, 422), error.cause, error.message, retry)
+        case OptionError():
+            return _reply(409, "not_in_bundle", str(error))
         case RequestValidationError():
             return _reply(400, Cause.BAD_REQUEST, explain(error))
         case HTTPException(status_code=status):

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -59,15 +59,12 @@ class Gate:
             raise RefusalError(Cause.OVERLOADED, message)
 
     async def judge(
-        self, files: list[bytes], sender: Sender, stopwatch: Stopwatch
+        self, files: list[bytes], sender: Sender, stopwatch: Stopwatch, masks: bool = False
     ) -> list[Outcome]:
         """A verdict is in the log, or counted as missing from it, before it is returned."""
         served = self.served
-        self._queued += 1
-        try:
-            judged = await served.judge(files, stopwatch)
-        finally:
-            self._queued -= 1
+        with self._in_queue():
+            judged = await served.judge(files, stopwatch, masks)
         with stopwatch.stage("log"):
             await self._records.submit((served.watch, sender, judged))
         sources = [served.watch.label(sender.source_of(origin)) for _, origin in judged]
@@ -75,6 +72,12 @@ class Gate:
             self.metrics.count(served.guard, source, outcome)
         self.metrics.count_stages(sources[0], stopwatch)
         return [outcome for outcome, _ in judged]
+
+    async def examine(self, work: Callable[[Guard], Result]) -> Result:
+        """Work that takes its place in the queue, and gives no verdict to record."""
+        served = self.served
+        with self._in_queue():
+            return await served.judge.whole(partial(work, served.guard))
 
     async def refuse(self, sender: Sender, refusal: RefusalError) -> None:
         """Count a request that brought no file to judge."""
@@ -118,6 +121,14 @@ class Gate:
             await self._watching.run(partial(forget, self._database, self.settings.retention_days))
         if self.settings.follow and (guard := await asyncio.to_thread(self._loader.load_changed)):
             self._serve(guard)
+
+    @contextmanager
+    def _in_queue(self) -> Iterator[None]:
+        self._queued += 1
+        try:
+            yield
+        finally:
+            self._queued -= 1
 
     def _serve(self, guard: Guard) -> None:
         judge = Judge(guard, self.metrics, self.settings.threads_of_worker)

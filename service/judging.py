@@ -1,7 +1,11 @@
 """One bundle's work on files: decoding in parallel, then forward passes that requests share."""
 
 import asyncio
+import base64
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
 
 from oodgate import Guard, RefusalError, Verdict
 from oodgate.guard import Prepared
@@ -9,11 +13,14 @@ from oodgate.imaging import Origin
 from oodgate.runtime.network import batches
 from service.batcher import Batcher
 from service.metrics import Metrics, Stopwatch
+from service.schemas import MaskedVerdict
 
 Outcome = Verdict | RefusalError
 Judged = tuple[Outcome, Origin]
+Result = TypeVar("Result")
 
 _FEWEST_DECODERS = 4  # so that a large image holds up no other
+_WHOLE_AT_ONCE = 2  # each can hold a gigabyte
 
 
 class Judge:
@@ -21,10 +28,13 @@ class Judge:
         self._guard, self._metrics = guard, metrics
         self._decoders = ThreadPoolExecutor(max(cores, _FEWEST_DECODERS), "decode")
         self._model = ThreadPoolExecutor(1, "model")
+        self._whole = ThreadPoolExecutor(_WHOLE_AT_ONCE, "whole")
         self._passes = Batcher(self._run, guard.batch_size)
 
-    async def __call__(self, files: list[bytes], stopwatch: Stopwatch) -> list[Judged]:
+    async def __call__(self, files: list[bytes], stopwatch: Stopwatch, masks: bool) -> list[Judged]:
         """A long request queues a part at a time, so that short ones get their turn."""
+        if self._guard.takes_stacks:
+            return [await self.whole(partial(self._study, f, stopwatch, masks)) for f in files]
         loop, judged = asyncio.get_running_loop(), []
         for part in batches(files):
             with stopwatch.stage("decode"):
@@ -35,8 +45,28 @@ class Judge:
                 judged += [(await turn, origin) for turn, origin in turns]
         return judged
 
+    async def whole(self, work: Callable[[], Result]) -> Result:
+        """For work that keeps an image from its decoding to its end. The rest wait as bytes."""
+        return await asyncio.get_running_loop().run_in_executor(self._whole, work)
+
     async def _run(self, batch: list[Prepared]) -> list[Outcome]:
         loop = asyncio.get_running_loop()
         outcomes = await loop.run_in_executor(self._model, self._guard.judge, batch)
         self._metrics.count_batch(sum(isinstance(outcome, Verdict) for outcome in outcomes))
         return outcomes
+
+    def _study(self, file: bytes, stopwatch: Stopwatch, with_mask: bool) -> Judged:
+        origin = Origin()
+        try:
+            with stopwatch.stage("decode"):
+                image = self._guard.read(file)
+            origin = image.origin
+            with stopwatch.stage("model"):
+                if not with_mask:
+                    return self._guard.predict(image), origin
+                verdict, mask = self._guard.segment(image)
+                return MaskedVerdict(
+                    **dict(verdict), mask=base64.b64encode(mask.nifti()).decode()
+                ), origin
+        except RefusalError as refusal:  # whose traceback holds the voxels
+            return RefusalError(refusal.cause, refusal.message), origin

@@ -61,7 +61,7 @@ class Metrics:
         if (guard.bundle_id, source) in self._announced:
             return
         self._announced.add((guard.bundle_id, source))
-        for label in guard.manifest.classes:
+        for label in guard.manifest.labels:
             for flagged in (False, True):
                 self._predictions.labels(source, label, as_label(flagged))
         for reason in guard.reasons:
@@ -75,7 +75,7 @@ class Metrics:
             self._refusals.labels(source, outcome.cause).inc()
             return
         ood = outcome.ood
-        self._predictions.labels(source, outcome.prediction.label, as_label(ood.flagged)).inc()
+        self._predictions.labels(source, outcome.label, as_label(ood.flagged)).inc()
         self._p_values.labels(source).observe(ood.p_value)
         if ood.flagged:
             self._flags.labels(source, ood.reason).inc()

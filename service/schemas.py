@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field
 
 from oodgate import RefusalError, Verdict
-from oodgate.imaging import Preprocessing
+from oodgate.imaging import Recipe
 from oodgate.record import Record
 from oodgate.runtime import Device, Precision, Task
 from oodgate.threshold import Promise
@@ -28,6 +28,11 @@ class ErrorReply(Record):
     @classmethod
     def of(cls, refusal: RefusalError) -> Self:
         return cls(error=Problem(code=refusal.cause, message=refusal.message))
+
+
+class MaskedVerdict(Verdict):
+    mask: str
+    """A `.nii.gz` in base64, with the volume's shape and place. Its values index the classes."""
 
 
 class BatchReply(Record):
@@ -52,6 +57,8 @@ class Calibration(Record):
 class RequestLimits(Record):
     max_bytes: int
     max_pixels: int
+    max_voxels: int
+    max_unpacked_bytes: int
     max_files: int
     max_queue: int
     upload_timeout: float
@@ -66,11 +73,13 @@ class Info(Record):
     precision: Precision
     task: Task
     classes: tuple[str, ...]
-    preprocessing: Preprocessing
+    preprocessing: Recipe
     detector: str
     """The one that decides."""
     threshold: float
     detectors: list[str]
+    heat_maps: str | None
+    """The detector that `/v1/explain` uses, if there is one."""
     promise: Promise
     promise_text: str
     limits: RequestLimits

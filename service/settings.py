@@ -35,6 +35,8 @@ class Settings(BaseSettings):
 
     max_bytes: PositiveInt = Limits().max_bytes
     max_pixels: PositiveInt = Limits().max_pixels
+    max_voxels: PositiveInt = Limits().max_voxels
+    max_unpacked_bytes: PositiveInt = Limits().max_unpacked_bytes
     max_files: PositiveInt = 256
     max_queue: PositiveInt = 32
     upload_timeout: PositiveFloat = 60
@@ -68,7 +70,7 @@ class Settings(BaseSettings):
 
     @property
     def limits(self) -> Limits:
-        return Limits(max_bytes=self.max_bytes, max_pixels=self.max_pixels)
+        return Limits.model_validate(self, from_attributes=True)
 
     @property
     def worker_count(self) -> int:

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from calibration.evaluation.corruptions import CORRUPTIONS
 from calibration.evaluation.procedure import Evaluation
 from calibration.evaluation.results import Results
+from calibration.evaluation.stress import corruptions_for
+from oodgate.runtime import Task
 
 _MUCH = 0.05
 
 
 def conclusion(evaluation: Evaluation) -> list[str]:
-    return [*_on_normal(evaluation), *_on_ood(evaluation.results), *_on_stress(evaluation.results)]
+    return [*_on_normal(evaluation), *_on_ood(evaluation.results), *_on_stress(evaluation)]
 
 
 def _on_normal(evaluation: Evaluation) -> Iterator[str]:
@@ -59,16 +60,19 @@ def _on_ood(results: Results) -> Iterator[str]:
         )
 
 
-def _on_stress(results: Results) -> Iterator[str]:
-    if not results.stress:
+def _on_stress(evaluation: Evaluation) -> Iterator[str]:
+    results, manifest = evaluation.results, evaluation.bundle.manifest
+    if not results.stress or manifest.task is Task.NONE:
         return
     levels = [(kind, level) for kind, graded in results.stress.items() for level in graded]
-    kind, worst = max(levels, key=lambda pair: pair[1].silent_changes)
-    if worst.silent_changes < _MUCH:
-        yield f"No corruption changes as many as {_MUCH:.0%} of the predictions without a flag."
+    kind, worst = max(levels, key=lambda pair: pair[1].silent_changes or 0)
+    answers = "predictions" if manifest.task.classifies else "masks"
+    if (worst.silent_changes or 0) < _MUCH:
+        yield f"No corruption changes as many as {_MUCH:.0%} of the {answers} without a flag."
     else:
+        unit = corruptions_for(manifest.preprocessing)[kind].unit
         yield (
-            f"The weakest point under stress is {kind} ({CORRUPTIONS[kind].unit}: "
-            f"{worst.strength:g}), which changes {worst.silent_changes:.0%} of the predictions "
+            f"The weakest point under stress is {kind} ({unit}: "
+            f"{worst.strength:g}), which changes {worst.silent_changes:.0%} of the {answers} "
             "without a flag."
         )

@@ -11,12 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from calibration.evaluation.corruptions import CORRUPTIONS
 from calibration.evaluation.procedure import Evaluation
+from calibration.evaluation.stress import corruptions_for
 from calibration.metrics import flagged_counts
-from calibration.reading import Row
+from calibration.reading import Row, read_again
 from detectors import Array
-from oodgate.imaging import decode
+from oodgate.imaging import Preprocessing
 
 _STYLE = {
     "text.parse_math": False,  # a set's name may hold a $
@@ -44,12 +44,19 @@ def figures(evaluation: Evaluation) -> dict[str, str]:
 
 
 def thumbnail(evaluation: Evaluation, row: Row) -> str:
-    """What the model was given."""
+    """What the model was given; of a study or a volume, the middle slice."""
     preprocessing, limits = evaluation.bundle.manifest.preprocessing, evaluation.limits
-    tensors = preprocessing(decode(row.sample.read(limits), limits))[None]
-    black, span = preprocessing.unit_range(tensors)
-    levels = (255 * (tensors - black) / span)[0].round().clip(0, 255).astype(np.uint8)
-    planes = levels[::-1] if preprocessing.channel_order == "bgr" else levels
+    tensor = read_again(row, preprocessing, limits)
+    if isinstance(preprocessing, Preprocessing):
+        pixels = preprocessing.pixels(
+            tensor[None, len(tensor) // 2] if tensor.ndim == 4 else tensor[None]
+        )[0]
+        pixels = pixels[::-1] if preprocessing.channel_order == "bgr" else pixels
+    else:  # in RAS, this is an axial slice as a viewer shows it
+        pixels = preprocessing.pixels(tensor[None])[
+            0, :1, ::-1, ::-1, tensor.shape[3] // 2
+        ].swapaxes(1, 2)
+    planes = (255 * pixels).round().clip(0, 255).astype(np.uint8)
     image = PIL.Image.fromarray(np.dstack(list(planes)) if len(planes) == 3 else planes[0])
     image.thumbnail((160, 160))
     image.save(file := BytesIO(), "JPEG", quality=90)
@@ -128,15 +135,18 @@ def _risk_coverage(figure: Figure, evaluation: Evaluation) -> None:
 
 def _stress(figure: Figure, evaluation: Evaluation) -> None:
     stress = evaluation.results.stress
+    kinds = corruptions_for(evaluation.bundle.manifest.preprocessing)
     for axes, (kind, levels) in zip(_panels(figure, list(stress)), stress.items(), strict=True):
         ticks = ["none", *(f"{level.strength:g}" for level in levels[1:])]
-        labelled = levels[0].accuracy is not None
-        right = [level.accuracy or 0 if labelled else level.unchanged for level in levels]
-        axes.plot(ticks, right, "o-", color=_NORMAL, label="accuracy" if labelled else "unchanged")
-        axes.plot(ticks, [level.flagged for level in levels], "s-", color=_ODD, label="flagged")
-        silent = [level.silent_changes for level in levels]
-        axes.plot(ticks, silent, "^:", color="black", label="changed, and not flagged")
-        axes.set(xlabel=CORRUPTIONS[kind].unit, ylim=(-0.04, 1.04))
+        right = "unchanged" if levels[0].accuracy is None else "accuracy"
+        for field, label, style, colour in (
+            (right, right, "o-", _NORMAL),
+            ("flagged", "flagged", "s-", _ODD),
+            ("silent_changes", "changed, and not flagged", "^:", "black"),
+        ):
+            if None not in (shares := [getattr(level, field) for level in levels]):
+                axes.plot(ticks, shares, style, color=colour, label=label)
+        axes.set(xlabel=kinds[kind].unit, ylim=(-0.04, 1.04))
     _legend(figure)
 
 

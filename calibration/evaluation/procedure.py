@@ -46,14 +46,15 @@ def evaluate(
     With `full_spectrum`, shifted sets count as normal. Of `options`, the device and limits apply.
     """
     bundle, bundle_id = load_bundle(folder)
-    network, manifest = bundle.network(options.device), bundle.manifest
-    check_probes(network, bundle)
+    runner, manifest = bundle.runner(options.device), bundle.manifest
+    check_probes(runner, bundle)
     classes = Classes(manifest.classes, manifest.task)
     detectors = [fitted.detector for fitted in bundle.detectors.values()]
     scored = []
     for name, (role, dataset) in zip(_names([d for _, d in sets]), sets, strict=True):
+        dataset = dataset.as_studies() if manifest.preprocessing.takes_stacks else dataset
         dataset = classes.checked(dataset) if role is Role.ID else dataset
-        found = extract(dataset, network, detectors, options, track, name)
+        found = extract(dataset, runner, detectors, options, track, name)
         scored.append(_score(bundle, classes, role, found))
 
     normal_roles = (Role.ID, Role.SHIFT) if full_spectrum else (Role.ID,)
@@ -75,7 +76,7 @@ def evaluate(
             for name, own in by_detector.items()
         },
         sets={s.name: _summary(s) for s in scored},
-        stress=stress(bundle, network, scored[0], options.limits, track) if stressed else {},
+        stress=stress(bundle, runner, scored[0], options.limits, track) if stressed else {},
         warnings=[
             *_on_promise(bundle, scored[0]),
             *_on_data(bundle, scored),

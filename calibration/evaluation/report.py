@@ -14,7 +14,7 @@ from calibration.evaluation.detection import DRAWS
 from calibration.evaluation.plots import figures, thumbnail
 from calibration.evaluation.procedure import Evaluation
 from calibration.evaluation.scored import ScoredSet
-from calibration.evaluation.stress import IMAGES
+from calibration.evaluation.stress import most_images
 
 _EXAMPLES = 8
 
@@ -45,7 +45,7 @@ def write_report(evaluation: Evaluation, out: Path, thumbnails: bool = True) -> 
         false_flags=_worst(evaluation, evaluation.normal, flagged=True) if thumbnails else [],
         made=f"{datetime.now(UTC):%Y-%m-%d} by oodgate {oodgate.__version__}",
         draws=DRAWS,
-        stress_images=IMAGES,
+        stress_images=most_images(evaluation.bundle.manifest.preprocessing),
     )
     out.mkdir(parents=True, exist_ok=True)
     (out / "metrics.json").write_text(results.model_dump_json(indent=2), encoding="utf-8")
@@ -54,7 +54,7 @@ def write_report(evaluation: Evaluation, out: Path, thumbnails: bool = True) -> 
 
 def _worst(evaluation: Evaluation, sets: Sequence[ScoredSet], flagged: bool) -> list[Example]:
     """The images that lie furthest on the wrong side of the threshold."""
-    main, classes = evaluation.results.detector, evaluation.bundle.manifest.classes
+    main, classes = evaluation.results.detector, evaluation.bundle.manifest.labels
     wrong = [(s, row) for s in sets for row in np.flatnonzero(s.flagged == flagged)]
     wrong.sort(key=lambda pair: pair[0].scores[main][pair[1]], reverse=flagged)
     return [

@@ -58,9 +58,9 @@ class StressLevel(Record):
     strength: float
     flagged: float
     accuracy: float | None
-    unchanged: float
-    """The share of predictions that stay as they were on the clean images."""
-    silent_changes: float
+    unchanged: float | None
+    """The share of predictions that stay as they were on the clean images, if there is a model."""
+    silent_changes: float | None
     """The share that changed and were accepted all the same."""
 
 

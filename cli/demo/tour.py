@@ -21,7 +21,7 @@ def tour(folder: Path, port: int) -> None:
     url = f"http://{free_address(HOST, port)}:{port}"
     say("The model tells the plane of a brain MRI slice. It knows one template, and no patient.\n")
     calibrate(
-        MODEL,
+        model=MODEL,
         train=write_class_folders(folder / "train", count=900, seed=0),  # its training's seed
         calibration=write_class_folders(folder / "calibration", count=600, seed=1),
         out=folder / "bundle",
@@ -60,6 +60,7 @@ def _post(client: httpx.Client, file: Path) -> Verdict:
 
 def _describe(verdict: Verdict) -> tuple[str, ...]:
     prediction, ood = verdict.prediction, verdict.ood
+    assert prediction is not None
     return (
         prediction.label,
         f"{prediction.confidence:.1%}",

@@ -11,7 +11,7 @@ import numpy as np
 
 from detectors.activations import LOGITS, Activations, Array, Need
 from detectors.detector import Detector
-from detectors.training import Head, TrainingSet
+from detectors.training import Head, TrainingSet, UnsupportedError
 
 CLASSES, POSITIONS = 3, 16
 
@@ -34,6 +34,12 @@ class ToyPass:
     def map(self, tap: str) -> Array:
         return self.pixels
 
+    def grid(self, tap: str) -> Array:
+        return np.asarray(self.pixels.max(axis=1))
+
+    def companions(self, name: str) -> Array:
+        raise UnsupportedError("it needs a segmentation model")
+
     def logits_from(self, tap: str, replacement: Array) -> Array:
         return self.logits_of(replacement)
 
@@ -42,6 +48,19 @@ class ToyPass:
 
     def gradient(self, weights: Array) -> Array:
         return np.repeat((weights @ self.head.weights / POSITIONS)[..., None], POSITIONS, axis=2)
+
+
+class ToySegmenter(ToyPass):
+    """A position is foreground where some class's channels fire. Faint ones leave it in doubt."""
+
+    @property
+    def logits(self) -> Array:
+        evidence = np.max([self.pixels[:, c::CLASSES].mean(axis=1) for c in range(CLASSES)], axis=0)
+        return np.stack([0 * evidence, 30 * (evidence - 0.1)], axis=1)
+
+    def companions(self, name: str) -> Array:
+        runs: Array = self.logits[:, None] + np.array([[0, -1], [0, 1]])[..., None]
+        return -runs if name == "mood-1" else runs
 
 
 def images(count: int, seed: int, width: int = 36, strange: bool = False) -> Array:
@@ -62,11 +81,12 @@ def images(count: int, seed: int, width: int = 36, strange: bool = False) -> Arr
 def activations(
     detectors: Sequence[Detector], pixels: Array, multilabel: bool = False
 ) -> Activations:
-    network = ToyPass(pixels)
+    classifies = all("class" in detector.works_with for detector in detectors)
+    network = ToyPass(pixels) if classifies else ToySegmenter(pixels)
     pooled = {need for detector in detectors for need in detector.needs if need.pooling != "map"}
     arrays: dict[Need | str, Array] = {n: getattr(pixels, n.pooling)(axis=2) for n in pooled}
     arrays |= {d.key: found for d in detectors if (found := d.measure(network)) is not None}
-    return Activations(arrays | {LOGITS: network.logits}, multilabel)
+    return Activations(arrays | {LOGITS: ToyPass(pixels).logits}, multilabel)
 
 
 def training_set(detector: Detector, pixels: Array, multilabel: bool = False) -> TrainingSet:

@@ -2,7 +2,7 @@
 
 from oodgate.bundle.bundle import Bundle, CalibrationScores
 from oodgate.bundle.charts import Chart, Cut
-from oodgate.bundle.manifest import FORMAT_VERSION, DetectorEntry, GraphEntry, Manifest
+from oodgate.bundle.manifest import FORMAT_VERSION, DetectorEntry, Manifest
 from oodgate.bundle.storage import check_destination, load_bundle, save_bundle
 
 __all__ = [
@@ -12,7 +12,6 @@ __all__ = [
     "Chart",
     "Cut",
     "DetectorEntry",
-    "GraphEntry",
     "Manifest",
     "check_destination",
     "load_bundle",

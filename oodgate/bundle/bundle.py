@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from detectors import Array, FittedDetector, Scores
-from oodgate.bundle.manifest import GRADIENT, MODEL, Manifest
-from oodgate.runtime import Device, Network
+from oodgate.bundle.manifest import MODEL, Manifest
+from oodgate.runtime import Device, Runner, Tapped, open_runner
 from oodgate.threshold import Threshold
 
 
@@ -31,16 +31,13 @@ class Bundle:
         reference = self.calibration.scores[detector].values[self.calibration.reference]
         return Threshold(reference, self.manifest.detectors[detector].threshold)
 
-    def network(self, device: Device = Device.AUTO, threads: int = 0) -> Network:
+    @property
+    def tapped(self) -> Tapped | None:
+        if not self.graphs:
+            return None
+        companions = {name: graph for name, graph in self.graphs.items() if name != MODEL}
+        return Tapped(self.graphs[MODEL], self.manifest.graphs[MODEL], companions)
+
+    def runner(self, device: Device = Device.AUTO, threads: int = 0) -> Runner:
         manifest = self.manifest
-        return Network(
-            self.graphs[MODEL],
-            taps=manifest.graphs[MODEL].taps,
-            preprocessing=manifest.preprocessing,
-            task=manifest.task,
-            batching=manifest.graphs[MODEL].batching,
-            precision=manifest.precision,
-            gradient=self.graphs.get(GRADIENT),
-            device=device,
-            threads=threads,
-        )
+        return open_runner(self.tapped, manifest.preprocessing, manifest.task, device, threads)

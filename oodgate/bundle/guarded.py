@@ -8,6 +8,7 @@ from detectors import LOGITS, FittedDetector
 from detectors.fusion import Fusion
 from oodgate.bundle.bundle import Bundle
 from oodgate.bundle.manifest import MODEL
+from oodgate.imaging import Preprocessing
 from oodgate.runtime.compiling import CompiledFusion, add_fusion
 from oodgate.runtime.editor import Editor
 from oodgate.runtime.pooling import output_name
@@ -20,11 +21,14 @@ def guarded(bundle: Bundle) -> Bundle:
     fitted = bundle.detectors.get(FUSION)
     if fitted is None or not isinstance(fitted.detector, Fusion):
         return bundle
+    if not isinstance(bundle.manifest.preprocessing, Preprocessing):  # the pass dwarfs the rest
+        return bundle
     graph = Editor(onnx.load_from_string(bundle.graphs[MODEL]), FUSION)
     add_fusion(graph, fitted.detector, fitted.state)
     detectors = bundle.detectors | {FUSION: FittedDetector(CompiledFusion(), {})}
     del graph.graph.output[:]
-    for need in sorted({LOGITS, *(need for d in detectors.values() for need in d.detector.needs)}):
+    needs = (need for d in detectors.values() for need in d.detector.all_needs)
+    for need in sorted({LOGITS, *needs}):
         graph.expose(output_name(need), None)
     graphs = bundle.graphs | {MODEL: graph.finished().SerializeToString()}
     return replace(bundle, graphs=graphs, detectors=detectors)

@@ -5,19 +5,15 @@ from datetime import datetime
 from pydantic import JsonValue
 
 from oodgate.bundle.charts import Chart
-from oodgate.imaging import Preprocessing
+from oodgate.heat import HeatScale
+from oodgate.imaging import Recipe
 from oodgate.record import Record
-from oodgate.runtime import Batching, Device, Precision, Tap, Task
+from oodgate.runtime import Device, GraphEntry, Precision, Task
 from oodgate.threshold import Promise
+from oodgate.verdict import NO_CLASS
 
 FORMAT_VERSION = 1
-MODEL, GRADIENT = "model", "gradient"  # the names of a bundle's graphs
-
-
-class GraphEntry(Record):
-    batching: Batching
-    precision: Precision = Precision.FP32
-    taps: dict[str, Tap]
+MODEL = "model"  # among a bundle's graphs; the others are its companions
 
 
 class DetectorEntry(Record):
@@ -31,13 +27,14 @@ class Manifest(Record):
     """The id of the bundle that this one was recalibrated from."""
     task: Task
     classes: tuple[str, ...]
-    preprocessing: Preprocessing
+    preprocessing: Recipe
     graphs: dict[str, GraphEntry]
     detector: str
     """The one that decides the verdict."""
     detectors: dict[str, DetectorEntry]
     promise: Promise
     charts: tuple[Chart, ...]
+    heat: HeatScale | None
     training_images: int
     accuracy: float | None
     """Of the classifier on the labelled calibration images."""
@@ -46,4 +43,9 @@ class Manifest(Record):
 
     @property
     def precision(self) -> Precision:
-        return self.graphs[MODEL].precision
+        return self.graphs[MODEL].precision if self.graphs else Precision.FP32
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """What the log, the metrics and the charts tell verdicts apart by."""
+        return self.classes if self.task.classifies else (NO_CLASS,)

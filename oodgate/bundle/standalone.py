@@ -24,9 +24,12 @@ from oodgate.threshold import Threshold
 
 def standalone(bundle: Bundle, bundle_id: str, *, takes_pixels: bool) -> onnx.ModelProto:
     """Its input is uint8 `pixels` at the model's size, or else the normalised float `tensor`."""
-    manifest, entry = bundle.manifest, bundle.manifest.graphs[MODEL]
+    manifest = bundle.manifest
+    if manifest.preprocessing.takes_stacks:
+        raise BundleError("only a guard of single pictures can be compiled, and this takes studies")
     if manifest.detector != FUSION:
         raise BundleError(f"only {FUSION} can be compiled, and {manifest.detector} decides here")
+    entry = manifest.graphs[MODEL]
     graph = Editor(onnx.load_from_string(guarded(bundle).graphs[MODEL]), "verdict")
     source, name = (PIXELS, "pixels") if takes_pixels else (INPUT, "tensor")
     score = graph.reshape(output_name(SCORE), -1)

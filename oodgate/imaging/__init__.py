@@ -4,7 +4,9 @@ from oodgate.imaging.decoding import decode, read_file
 from oodgate.imaging.geometry import Interpolation, Resize
 from oodgate.imaging.image import Image, Limits, Origin
 from oodgate.imaging.intensity import Intensity
-from oodgate.imaging.preprocessing import ChannelOrder, Preprocessing, PreprocessingOptions
+from oodgate.imaging.options import PreprocessingOptions, Recipe
+from oodgate.imaging.preprocessing import ChannelOrder, Preprocessing
+from oodgate.imaging.volumes import VolumePreprocessing
 
 __all__ = [
     "ChannelOrder",
@@ -15,7 +17,9 @@ __all__ = [
     "Origin",
     "Preprocessing",
     "PreprocessingOptions",
+    "Recipe",
     "Resize",
+    "VolumePreprocessing",
     "decode",
     "read_file",
 ]

@@ -6,6 +6,7 @@ import numpy as np
 import PIL.Image
 
 from detectors import Array
+from oodgate.imaging.placement import Span
 
 Box = tuple[float, float, float, float]
 
@@ -13,7 +14,9 @@ Box = tuple[float, float, float, float]
 class Resize(StrEnum):
     STRETCH = "stretch"
     CROP = "crop"
-    PAD = "pad"
+    PAD = "pad"  # for a volume, this and `crop` are one: it is cropped or padded about its middle
+    FOREGROUND = "foreground"  # the same, about the middle of the voxels above 0
+    NONE = "none"
 
 
 class Interpolation(StrEnum):
@@ -28,8 +31,7 @@ def resized(
     height, width = pixels.shape[:2]
     box = _central_box(height, width, size, kept) if how is Resize.CROP else None
     if how is Resize.PAD:
-        scale = min(size[0] / height, size[1] / width)
-        size = max(1, round(height * scale)), max(1, round(width * scale))
+        size = _inside((height, width), size)
     resample = PIL.Image.Resampling[interpolation.name]
     # Pillow has an RGB mode for bytes only, so deeper images go one channel at a time.
     rgb = pixels.dtype == np.uint8 and pixels.shape[2] == 3
@@ -42,6 +44,26 @@ def padded(pixels: Array, size: tuple[int, int]) -> Array:
     """Centre the pixels on black."""
     rows, columns = size[0] - pixels.shape[0], size[1] - pixels.shape[1]
     return np.pad(pixels, [(n // 2, n - n // 2) for n in (rows, columns, 0)])
+
+
+def placed(
+    shape: tuple[int, int], size: tuple[int, int], how: Resize, kept: float
+) -> tuple[Span, ...]:
+    """Where the rows and the columns that `resized` and `padded` give lie on the image."""
+    if how is Resize.CROP:
+        left, top, right, bottom = _central_box(*shape, size, kept)
+        ends = (top, bottom), (left, right)
+        return tuple(Span(a, (b - a) / n, n) for (a, b), n in zip(ends, size, strict=True))
+    filled = _inside(shape, size) if how is Resize.PAD else size
+    return tuple(
+        Span(-((wanted - cells) // 2) * length / cells, length / cells, wanted)
+        for length, cells, wanted in zip(shape, filled, size, strict=True)
+    )
+
+
+def _inside(shape: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
+    scale = min(size[0] / shape[0], size[1] / shape[1])
+    return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
 
 
 def _central_box(height: int, width: int, size: tuple[int, int], kept: float) -> Box:

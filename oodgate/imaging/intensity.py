@@ -1,5 +1,6 @@
 """The rule that maps an image's values to the range that the model was trained on."""
 
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from oodgate.imaging.image import Curve, Image
 from oodgate.record import Record
 
 _FORMS = "auto, minmax, zscore, window:LOW,HIGH or percentile:LOW,HIGH"
+_SAMPLE = 2**21  # voxels, of which a larger volume's percentiles are taken
 
 
 class Intensity(Record):
@@ -51,6 +53,26 @@ class Intensity(Record):
         if values.dtype == np.uint8 and all(map(np.array_equal, curve, Curve.ramp(0, 255))):
             return values
         return curve(values)
+
+    def of_volume(self, image: Image) -> Array:
+        """The same in float32, with one copy of the voxels and none in 64 bits."""
+        voxels = image.values.astype(np.float32)
+        if self.rule == "zscore":
+            voxels -= voxels.mean(dtype=np.float64)
+            voxels /= np.sqrt(np.square(voxels).mean(dtype=np.float64)) or 1
+            return voxels
+        if self.rule == "percentile":
+            step = int(np.ceil(np.cbrt(voxels.size / _SAMPLE)))
+            image = replace(image, values=image.values[::step, ::step, ::step])
+        curve = self._curve(image)
+        black, white = curve.values[[0, -1]]
+        if len(curve.values) > 2:
+            return curve(voxels)
+        if black == white:  # all but a few voxels have one value, so the percentiles hide those
+            black, white = voxels.min(), voxels.max()
+        voxels -= np.float32(black)
+        voxels *= np.float32(1 / (white - black or 1))
+        return voxels.clip(0, 1, out=voxels)
 
     def _curve(self, image: Image) -> Curve:
         if self.bounds is not None:

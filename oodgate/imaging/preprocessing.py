@@ -1,26 +1,21 @@
-"""The stored recipe that turns any image into the model's input."""
+"""The stored recipe that turns a picture, or each slice of a study, into a 2D model's input."""
 
+from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, model_validator
 
 from detectors import Array
 from oodgate.errors import Cause, RefusalError
-from oodgate.imaging.geometry import Interpolation, Resize, padded, resized
+from oodgate.imaging.geometry import Interpolation, Resize, padded, placed, resized
 from oodgate.imaging.image import Image
-from oodgate.imaging.intensity import Intensity
-from oodgate.record import Record
+from oodgate.imaging.normalisation import LUMA, Normalisation, Side
+from oodgate.imaging.orientation import Orientation, turned
+from oodgate.imaging.placement import Placement
 
-Side = Annotated[int, Field(ge=1, le=8192)]
 Fraction = Annotated[float, Field(ge=0.1, le=1)]
-
-_LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
-_IMAGENET: dict[int, dict[str, object]] = {
-    3: {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)},
-    1: {"mean": (0.449,), "std": (0.226,)},
-}
 
 
 class ChannelOrder(StrEnum):
@@ -28,43 +23,66 @@ class ChannelOrder(StrEnum):
     BGR = "bgr"
 
 
-class Preprocessing(Record):
+class Preprocessing(Normalisation):
+    kind: Literal["picture"] = "picture"
     size: tuple[Side, Side]
     """Height and width."""
     channels: Literal[1, 3]
-    mean: tuple[float, ...]
-    std: tuple[PositiveFloat, ...]
     channel_order: ChannelOrder = ChannelOrder.RGB
     """Of the tensor. `mean` and `std` are in RGB order either way."""
-    intensity: Intensity = Intensity()
     resize: Resize = Resize.STRETCH
     crop_fraction: Fraction = 1.0
     """The share of the short side that `crop` keeps."""
     interpolation: Interpolation = Interpolation.BILINEAR
+    slices: bool = False
+    """Whether a verdict is on a study, whose slices or frames the model sees one by one."""
+    orientation: Orientation | None = None
+    """Where slices, rows and columns run. None: the file's own slices, as a viewer shows them."""
 
     @model_validator(mode="after")
-    def _check_consistent(self) -> Self:
-        for name, values in (("mean", self.mean), ("std", self.std)):
-            if len(values) not in (1, self.channels):
-                raise ValueError(
-                    f"{name} needs one value, or one for each of the model's "
-                    f"{self.channels} channels, got {len(values)}"
-                )
+    def _check_geometry(self) -> Self:
+        if self.resize in (Resize.FOREGROUND, Resize.NONE):
+            raise ValueError(f"resize {self.resize} is for volumes")
         return self
 
     def __str__(self) -> str:
         colours = self.channel_order.name if self.channels == 3 else "grey"
         kept = f" {self.crop_fraction:g}" if self.resize is Resize.CROP else ""
-        mean, std = (",".join(f"{v:g}" for v in values) for values in (self.mean, self.std))
+        each = f"each slice{f' in {self.orientation}' if self.orientation else ''} of a study as "
         return (
-            f"{colours} {self.size[0]}x{self.size[1]}, "
-            f"{self.resize}{kept}, {self.interpolation}, intensity {self.intensity}, "
-            f"mean {mean}, std {std}"
+            f"{each * self.slices}{colours} {self.size[0]}x{self.size[1]}, "
+            f"{self.resize}{kept}, {self.interpolation}, {super().__str__()}"
         )
 
+    @property
+    def takes_stacks(self) -> bool:
+        return self.slices
+
     def __call__(self, image: Image) -> Array:
-        """The tensor: (channels, height, width) in float32."""
+        """The tensor of a picture: (channels, height, width) in float32."""
         return self.normalised(self.compact(image))
+
+    def prepare(self, image: Image) -> Array:
+        """What the network is given: a compact picture, or a stack of a study's."""
+        return np.stack(list(self.by_slice(image).values())) if self.slices else self.compact(image)
+
+    def by_slice(self, image: Image) -> dict[int, Array]:
+        """Each slice as if it had come alone, by its place once turned. Blank ones are left out."""
+        if image.several_volumes:
+            message = f"the file holds {image.values.shape[3]} volumes, and this guard takes one"
+            raise RefusalError(Cause.DOES_NOT_FIT, message)
+        stack = image.values[None]
+        if image.is_stack:
+            stack, _ = turned(image, self.orientation).cut(image.values)
+        found = {}
+        for place, values in enumerate(stack):
+            with suppress(RefusalError):
+                found[place] = self.compact(Image(np.ascontiguousarray(values), image.display))
+        if not found:
+            raise self._blank()
+        if len({each.dtype for each in found.values()}) > 1:
+            return {place: self.normalised(each) for place, each in found.items()}
+        return found
 
     def compact(self, image: Image) -> Array:
         """(height, width, channels) in uint8 where that loses nothing, or else the tensor.
@@ -77,12 +95,10 @@ class Preprocessing(Record):
         if pixels.dtype != np.uint8 and self.intensity.rule != "zscore":
             pixels = pixels.clip(0, 1)  # a bicubic filter overshoots
         if pixels.shape[2] > self.channels:
-            pixels = _in_unit_range(pixels) @ _LUMA[:, None]
+            pixels = _in_unit_range(pixels) @ LUMA[:, None]
         # A few pixels settle it for nearly each image.
         if all(np.ptp(part, axis=(0, 1)).max() < 1e-6 for part in (pixels[::16, ::16], pixels)):
-            raise RefusalError(
-                Cause.BLANK_IMAGE, f"the image is one flat colour under intensity {self.intensity}"
-            )
+            raise self._blank()
         if self.resize is Resize.PAD:
             pixels = padded(pixels, self.size)
         if pixels.shape[2] < self.channels:
@@ -93,44 +109,24 @@ class Preprocessing(Record):
         """The tensor of what `compact` gave, or of a stack of those."""
         return self._tensor(compact) if compact.dtype == np.uint8 else compact
 
+    def placement(self, picture: Image) -> Placement:
+        height, width = picture.values.shape[:2]
+        spans = placed((height, width), self.size, self.resize, self.crop_fraction)
+        return Placement((height, width), spans, (0, 1))
+
     def _tensor(self, pixels: Array) -> Array:
-        planes = _in_unit_range(np.ascontiguousarray(np.moveaxis(pixels, -1, -3)))
-        mean, std = (np.array(v, dtype=np.float32)[:, None, None] for v in (self.mean, self.std))
-        step = -1 if self.channel_order is ChannelOrder.BGR else 1
-        tensor: Array = np.ascontiguousarray(((planes - mean) / std)[..., ::step, :, :])
+        planes = np.ascontiguousarray(np.moveaxis(pixels, -1, -3)[..., :: self._step, :, :])
+        mean, std = self._moments()
+        tensor: Array = (_in_unit_range(planes) - mean) / std
         return tensor
 
-    def unit_range(self, tensors: Array) -> tuple[Array, Array]:
-        """The tensors' value for black, and from there to white. Z-scores span their own range."""
-        if self.intensity.rule == "zscore":
-            axes = tuple(range(1, tensors.ndim))
-            return tensors.min(axes, keepdims=True), np.ptp(tensors, axes, keepdims=True)
-        step = -1 if self.channel_order is ChannelOrder.BGR else 1
-        mean, std = (np.array(v[::step], np.float32)[:, None, None] for v in (self.mean, self.std))
-        return -mean / std, 1 / std
+    def _moments(self) -> tuple[Array, Array]:
+        mean, std = (np.array(v[:: self._step], np.float32) for v in (self.mean, self.std))
+        return mean[:, None, None], std[:, None, None]
 
-
-class PreprocessingOptions(Record):
-    """The parts of the recipe that the user chose."""
-
-    size: tuple[Side, Side] | None = None
-    mean: tuple[float, ...] | None = None
-    std: tuple[PositiveFloat, ...] | None = None
-    channel_order: ChannelOrder | None = None
-    intensity: Intensity | None = None
-    resize: Resize | None = None
-    crop_fraction: Fraction | None = None
-    interpolation: Interpolation | None = None
-
-    def over(self, defaults: dict[str, object]) -> Preprocessing:
-        """These choices, else the defaults, else ImageNet's normalisation."""
-        chosen = {name: value for name, value in self if value is not None}
-        if self.crop_fraction is not None:
-            chosen.setdefault("resize", Resize.CROP)
-        if self.intensity is not None and self.intensity.rule == "zscore":  # normalised already
-            chosen = {"mean": (0,), "std": (1,)} | chosen
-        imagenet = _IMAGENET[1 if defaults["channels"] == 1 else 3]
-        return Preprocessing.model_validate(imagenet | defaults | chosen)
+    @property
+    def _step(self) -> int:
+        return -1 if self.channel_order is ChannelOrder.BGR else 1
 
 
 def _in_unit_range(pixels: Array) -> Array:

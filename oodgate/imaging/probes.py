@@ -4,11 +4,16 @@ import numpy as np
 
 from detectors import Array
 from oodgate.imaging.image import Curve, Image
-from oodgate.imaging.preprocessing import Preprocessing
+from oodgate.imaging.options import Recipe
+from oodgate.imaging.volumes import VolumePreprocessing
+
+_SIDE = 24  # of a volume, where no model asks for another
 
 
-def probe_tensors(preprocessing: Preprocessing) -> Array:
+def probe_tensors(preprocessing: Recipe) -> Array:
     """(4, channels, height, width): faint rings, bold checks, a blob and stripes."""
+    if isinstance(preprocessing, VolumePreprocessing):
+        return _volumes(preprocessing)
     y, x = np.mgrid[-1:1:240j, -1:1:320j]
     phase = np.array([0.0, 0.7, 1.9])
     y, x = y[..., None], x[..., None]
@@ -23,3 +28,23 @@ def probe_tensors(preprocessing: Preprocessing) -> Array:
     black, white = intensity.bounds if intensity.rule == "window" and intensity.bounds else (0, 1)
     images = [Image(black + (white - black) * p, Curve.ramp(black, white)) for p in patterns]
     return np.stack([preprocessing(image) for image in images])
+
+
+def _volumes(preprocessing: VolumePreprocessing) -> Array:
+    """(2, channels, x, y, z): a blob with shells, and checks. A pass can take seconds."""
+    sides = preprocessing.size or (_SIDE,) * 3
+    phase, x, y, z = np.meshgrid(
+        0.7 * np.arange(preprocessing.channels),
+        *(np.linspace(-1, 1, side) for side in sides),
+        indexing="ij",
+        sparse=True,
+    )
+    radius = np.sqrt((x - 0.2) ** 2 + y**2 + 2 * z**2)
+    shells = np.exp(-(radius**2)) * (0.75 + 0.2 * np.cos(9 * radius + phase))
+    checks = 0.5 + 0.45 * np.tanh(3 * np.sin(7 * x + phase) * np.sin(5 * y + 1) * np.cos(4 * z))
+    pixels = np.stack([shells, checks]).astype(np.float32)
+    if preprocessing.intensity.rule == "zscore":
+        return (pixels - np.float32(0.5)) * np.float32(4)
+    black, span = preprocessing.unit_range(pixels)
+    tensors: Array = black + span * pixels
+    return tensors

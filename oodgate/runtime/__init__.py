@@ -1,10 +1,26 @@
-"""ONNX: read a classifier, find its taps, append the pooling, and run it."""
+"""ONNX: read a model, find its taps, append the pooling, and run it."""
 
 from oodgate.runtime.card import ModelCard, Task
 from oodgate.runtime.classifier import Classifier
-from oodgate.runtime.network import Batching, Network
+from oodgate.runtime.network import Network
+from oodgate.runtime.opening import open_runner
 from oodgate.runtime.precision import Precision
+from oodgate.runtime.runner import Runner
 from oodgate.runtime.session import Device
+from oodgate.runtime.tapped import Batching, GraphEntry, Tapped
 from oodgate.runtime.taps import Tap
 
-__all__ = ["Batching", "Classifier", "Device", "ModelCard", "Network", "Precision", "Tap", "Task"]
+__all__ = [
+    "Batching",
+    "Classifier",
+    "Device",
+    "GraphEntry",
+    "ModelCard",
+    "Network",
+    "Precision",
+    "Runner",
+    "Tap",
+    "Tapped",
+    "Task",
+    "open_runner",
+]

@@ -1,7 +1,7 @@
 """Running a session on buffers that stay on its device, and are allocated once for each shape."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from detectors import Array
 class _Buffers(NamedTuple):
     binding: Any
     inputs: dict[str, Any]  # OrtValues, like the outputs
-    outputs: list[Any]
+    outputs: dict[str, Any]
 
 
 class Binding:
@@ -23,7 +23,7 @@ class Binding:
         self._by_shapes: dict[tuple[tuple[int, ...], ...], _Buffers] = {}
         self._lock = threading.Lock()
 
-    def run(self, inputs: Mapping[str, Array]) -> list[Array]:
+    def run(self, outputs: Sequence[str], inputs: Mapping[str, Array]) -> list[Array]:
         shapes = tuple(array.shape for array in inputs.values())
         with self._lock:
             if shapes not in self._by_shapes:
@@ -35,7 +35,7 @@ class Binding:
                 # Each time: if an input's first reader runs on the CPU, binding makes a copy.
                 buffers.binding.bind_ortvalue_input(name, buffers.inputs[name])
             self._session.run_with_iobinding(buffers.binding)
-            return [value.numpy().copy() for value in buffers.outputs]  # on a CPU it is a view
+            return [buffers.outputs[n].numpy().copy() for n in outputs]  # on a CPU it is a view
 
     def _allocate(self, inputs: Mapping[str, Array]) -> _Buffers:
         from onnxruntime import OrtValue
@@ -44,11 +44,12 @@ class Binding:
             return OrtValue.ortvalue_from_shape_and_type(array.shape, array.dtype, self._memory)
 
         results = self._session.run(None, inputs)  # only a run tells the outputs' shapes
+        names = [output.name for output in self._session.get_outputs()]
         buffers = _Buffers(
             self._session.io_binding(),
             {name: like(array) for name, array in inputs.items()},
-            [like(array) for array in results],
+            {name: like(array) for name, array in zip(names, results, strict=True)},
         )
-        for output, value in zip(self._session.get_outputs(), buffers.outputs, strict=True):
-            buffers.binding.bind_ortvalue_output(output.name, value)
+        for name, value in buffers.outputs.items():
+            buffers.binding.bind_ortvalue_output(name, value)
         return buffers

@@ -6,8 +6,9 @@ from typing import Self
 import onnx
 from pydantic import ValidationError
 
+from detectors import Answer
 from oodgate.errors import ModelError, explain
-from oodgate.imaging import Preprocessing
+from oodgate.imaging import Recipe
 from oodgate.record import Record
 
 _KEY = "oodgate"
@@ -16,10 +17,20 @@ _KEY = "oodgate"
 class Task(StrEnum):
     MULTICLASS = "multiclass"
     MULTILABEL = "multilabel"
+    SEGMENTATION = "segmentation"
+    NONE = "none"  # the guard has no model
+
+    @property
+    def classifies(self) -> bool:
+        return self.answer == "class"
+
+    @property
+    def answer(self) -> Answer:
+        return "mask" if self is Task.SEGMENTATION else "nothing" if self is Task.NONE else "class"
 
 
 class ModelCard(Record):
-    preprocessing: Preprocessing | None = None
+    preprocessing: Recipe | None = None
     classes: tuple[str, ...] | None = None
     task: Task | None = None
 

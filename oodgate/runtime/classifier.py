@@ -1,6 +1,6 @@
-"""A user's ONNX classifier, and all that can be worked out about it without data."""
+"""A user's ONNX model, and all that can be worked out about it without data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import chain
@@ -15,26 +15,31 @@ from pydantic import ValidationError
 from detectors import Need
 from detectors.spotter import SPOT, Spotter
 from oodgate.errors import ModelError, OptionError, explain
-from oodgate.imaging import Preprocessing, PreprocessingOptions
+from oodgate.imaging import PreprocessingOptions, Recipe, Resize
 from oodgate.runtime.card import ModelCard, Task
+from oodgate.runtime.companions import companion_paths
 from oodgate.runtime.dataflow import Tensor, trace
-from oodgate.runtime.network import Batching, Network
+from oodgate.runtime.network import Network
 from oodgate.runtime.pooling import with_pooling
 from oodgate.runtime.precision import Precision
 from oodgate.runtime.session import Device
 from oodgate.runtime.signature import Signature
 from oodgate.runtime.spotting import with_spotter
 from oodgate.runtime.survey import Survey, survey
+from oodgate.runtime.tapped import Batching, GraphEntry, Tapped
 from oodgate.runtime.taps import (
     ROLES,
     Tap,
     assign_roles,
     before_squashing,
     buried_sigmoid,
+    encoder,
     head_input,
     layers,
     trunks,
 )
+
+_GIVE_SEQUENCES = ("SplitToSequence", "SequenceConstruct", "SequenceInsert", "SequenceErase")
 
 
 @dataclass(frozen=True)
@@ -42,12 +47,12 @@ class Classifier:
     model: onnx.ModelProto
     card: ModelCard
     signature: Signature
-    preprocessing: Preprocessing
+    preprocessing: Recipe
     task: Task
     batching: Batching
     layers: list[Tap]  # each feature map on the trunk; the taps are chosen among them
     taps: dict[str, Tap]
-    gradient: bytes | None  # the graph that `oodgate export --gradient` wrote beside the model
+    companions: dict[str, bytes]
     gives_probabilities: bool  # through operators other than a Softmax that could be cut off
     normalises_itself: bool  # it does arithmetic on a float image before its first layer
     precision: Precision = Precision.FP32
@@ -70,26 +75,35 @@ class Classifier:
         output = chosen.pop("logits") if "logits" in chosen else _output(model, tensors)
         logits, squashing = before_squashing(output)
 
-        wanted = {*chain(*trunks(logits)), *chosen.values()}
+        volumes = len(signature.size) == 3
+        wanted = {*chain(*trunks(logits)), *chosen.values(), *(logits.lineage() if volumes else ())}
+        wanted = {tensor for tensor in wanted if tensor.op not in _GIVE_SEQUENCES}
         seen = survey(model, signature, preprocessing, (t.name for t in wanted), logits.name)
         candidates = _candidates(wanted, seen)
         for role, tensor in {**chosen, "logits": logits}.items():
             tap = candidates.get(tensor.name)
-            if tap is None or (role == "logits" and tap.positions > 1):
+            by_voxel = tap is not None and volumes and tap.grid == preprocessing.size
+            if tap is None or (role == "logits" and tap.positions > 1 and not by_voxel):
                 raise ModelError(
                     f"{tensor.name!r} cannot be the {role}: it has the shape "
-                    f"{np.shape(seen.values[tensor.name])} for {seen.images} image(s)"
+                    f"{seen.shapes.get(tensor.name)} for {seen.images} image(s)"
+                    + ". Logits are one for each class, or for each class and voxel of a volume"
+                    * (role == "logits")
                 )
-        maps = layers(logits, candidates)
+        task = _task(task, card, candidates[logits.name], squashing)
+        if task is Task.SEGMENTATION:
+            maps = encoder(logits, candidates)
+            features = maps[-1] if maps else candidates[signature.name]
+            preprocessing = _by_windows(preprocessing, options)
+        else:
+            maps, features = layers(logits, candidates), head_input(logits, candidates)
+        if task.classifies and preprocessing.resize is Resize.NONE:
+            raise OptionError("a classifier takes volumes of one size: give another --resize")
         found = assign_roles(maps or [candidates[signature.name]])
-        found |= {"features": head_input(logits, candidates), "logits": candidates[logits.name]}
+        found |= {"features": features, "logits": candidates[logits.name]}
         found |= {role: candidates[tensor.name] for role, tensor in chosen.items()}
 
-        outputs = np.reshape(seen.values[logits.name], (seen.images, -1))
-        several_sigmoids = "Sigmoid" in (squashing or "") and outputs.shape[1] > 1
-        if several_sigmoids and task is Task.MULTICLASS:
-            raise OptionError("the model ends in several sigmoids, so its task is multilabel")
-        task = task or card.task or (Task.MULTILABEL if several_sigmoids else Task.MULTICLASS)
+        outputs = seen.logits
         sums_to_one = bool((outputs >= 0).all()) and np.allclose(outputs.sum(axis=1), 1, atol=1e-4)
         if not sums_to_one and (inner := buried_sigmoid(logits)):
             raise OptionError(
@@ -107,7 +121,7 @@ class Classifier:
             seen.batching,
             maps,
             found,
-            beside.read_bytes() if (beside := gradient_path(path)).is_file() else None,
+            {name: file.read_bytes() for name, file in companion_paths(path).items()},
             sums_to_one,
             scales,
         )
@@ -115,33 +129,22 @@ class Classifier:
     @property
     def class_count(self) -> int:
         outputs = self.taps["logits"].channels
-        return 2 if outputs == 1 and self.task is Task.MULTICLASS else outputs
+        return 2 if outputs == 1 and self.task is not Task.MULTILABEL else outputs
 
-    def tapped(self, needs: Iterable[Need]) -> bytes:
-        """The graph for a `Network` that supplies these needs."""
+    def tapped(self, needs: Iterable[Need]) -> Tapped:
+        """With an output for each of these needs."""
         ends = self.signature, self.preprocessing
-        return with_pooling(self.model, *ends, self.taps, needs, take_log=self.gives_probabilities)
+        graph = with_pooling(self.model, *ends, self.taps, needs, take_log=self.gives_probabilities)
+        entry = GraphEntry(batching=self.batching, precision=self.precision, taps=self.taps)
+        return Tapped(graph, entry, self.companions)
 
     def network(self, needs: Iterable[Need], device: Device = Device.AUTO) -> Network:
-        return Network(
-            self.tapped(needs),
-            taps=self.taps,
-            preprocessing=self.preprocessing,
-            task=self.task,
-            batching=self.batching,
-            precision=self.precision,
-            gradient=self.gradient,
-            device=device,
-        )
+        return Network(self.tapped(needs), self.preprocessing, self.task, device)
 
     def with_spotter(self, spotter: Spotter) -> Self:
         """With the tap `spot`."""
         model, tap = with_spotter(self.model, self.taps, spotter)
         return replace(self, model=model, taps=self.taps | {SPOT.tap: tap})
-
-
-def gradient_path(model: Path) -> Path:
-    return model.with_suffix(".gradient.onnx")
 
 
 def _read(path: Path) -> onnx.ModelProto:
@@ -158,10 +161,13 @@ def _read(path: Path) -> onnx.ModelProto:
     return onnx.inliner.inline_local_functions(model) if model.functions else model
 
 
-def _preprocessing(
-    options: PreprocessingOptions, card: ModelCard, signature: Signature
-) -> Preprocessing:
-    defaults: dict[str, object] = {"size": signature.size, "channels": signature.channels or 3}
+def _preprocessing(options: PreprocessingOptions, card: ModelCard, signature: Signature) -> Recipe:
+    volumes = len(signature.size) == 3
+    defaults: dict[str, object] = {
+        "size": signature.size,
+        "channels": signature.channels or (1 if volumes else 3),
+        "resize": Resize.STRETCH,
+    }
     if signature.dtype == np.uint8:  # such a model normalises for itself
         defaults |= {"mean": (0,), "std": (1 / 255,)}
     if card.preprocessing is not None:
@@ -169,12 +175,35 @@ def _preprocessing(
     elif None in signature.size and options.size is None:
         raise OptionError("the model takes images of any size: give --size, as it was trained")
     try:
-        preprocessing = options.over(defaults)
+        preprocessing = options.over_volumes(defaults) if volumes else options.over(defaults)
     except ValidationError as error:
         raise OptionError(explain(error)) from error
-    if any(a not in (None, b) for a, b in zip(signature.size, preprocessing.size, strict=True)):
-        raise OptionError(f"the model takes a size of {signature.size}, got {preprocessing.size}")
+    size = preprocessing.size or ()
+    if any(a not in (None, b) for a, b in zip(signature.size, size, strict=True)):
+        raise OptionError(f"the model takes a size of {signature.size}, got {size}")
     return preprocessing
+
+
+def _task(asked: Task | None, card: ModelCard, logits: Tap, squashing: str | None) -> Task:
+    several_sigmoids = "Sigmoid" in (squashing or "") and logits.channels > 1
+    if logits.positions > 1:
+        if several_sigmoids or asked not in (None, Task.SEGMENTATION):
+            raise OptionError(
+                "the model gives a mask, so its task is segmentation, with one class for each "
+                "voxel: a softmax, or a single sigmoid"
+            )
+        return Task.SEGMENTATION
+    if several_sigmoids and asked is Task.MULTICLASS:
+        raise OptionError("the model ends in several sigmoids, so its task is multilabel")
+    task = asked or card.task or (Task.MULTILABEL if several_sigmoids else Task.MULTICLASS)
+    if not task.classifies:
+        raise OptionError(f"the model gives classes for a whole image, so its task is not {task}")
+    return task
+
+
+def _by_windows(preprocessing: Recipe, options: PreprocessingOptions) -> Recipe:
+    """Unless another way was asked for, a window slides over the whole volume."""
+    return preprocessing.model_copy(update={"resize": options.resize or Resize.NONE})
 
 
 def _named(role: str, name: str, tensors: Mapping[str, Tensor]) -> Tensor:
@@ -197,11 +226,9 @@ def _output(model: onnx.ModelProto, tensors: Mapping[str, Tensor]) -> Tensor:
     return tensors["logits" if "logits" in names else names[0]]
 
 
-def _candidates(tensors: Iterable[Tensor], seen: Survey) -> dict[str, Tap]:
+def _candidates(tensors: Collection[Tensor], seen: Survey) -> dict[str, Tap]:
     """The tensors that could be tapped. A quantised one counts only where it has no float twin."""
-    arrays = {t: value for t in tensors if isinstance(value := seen.values[t.name], np.ndarray)}
-    floats = {tensor for tensor, value in arrays.items() if value.dtype.kind == "f"}
-    covered = {tensor.depth for tensor in floats if tensor.depth}
-    usable = (tensor for tensor in arrays if tensor in floats or tensor.depth not in covered)
-    taps = (Tap.at(tensor, arrays[tensor].shape, seen.images) for tensor in usable)
+    covered = {tensor.depth for tensor in tensors if tensor.name in seen.floats and tensor.depth}
+    usable = (t for t in tensors if t.name in seen.floats or t.depth not in covered)
+    taps = (Tap.at(tensor, seen.shapes[tensor.name], seen.images) for tensor in usable)
     return {tap.tensor: tap for tap in taps if tap is not None}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detectors import FEATURES, LOGITS, Activations, Array, Detector, Need, Scores
+from detectors import FEATURES, LOGITS, Activations, Array, Detector, Need, Pass, Scores
 from detectors.detector import State
 from detectors.fusion import LEAST_DISTANCE, TEXTURE, WITNESSES, Fusion, surprise_of
 from detectors.spotter import SPOT
@@ -16,10 +16,14 @@ class CompiledFusion(Detector):
     """Stands in for `fusion` where the graph has done its work."""
 
     needs = (TERMS, SCORE)
+    needs_to_locate = Fusion.needs_to_locate
 
     def score(self, activations: Activations, state: State) -> Scores:
         terms = dict(zip(WITNESSES, activations[TERMS].T, strict=True))
         return Scores(activations[SCORE][:, 0], terms)
+
+    def locate(self, network: Pass, state: State) -> Array:
+        return network.grid(SPOT.tap)
 
 
 def add_fusion(graph: Editor, fusion: Fusion, state: State) -> None:

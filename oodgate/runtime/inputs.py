@@ -2,13 +2,15 @@
 
 PIXELS   uint8 (images, height, width, channels), which the graph normalises
 INPUT    float32 (images, channels, height, width), for images that bytes cannot hold
+
+A graph for volumes has only INPUT: float32 (images, channels, x, y, z).
 """
 
 import numpy as np
 from onnx import TensorProto, helper
 
 from detectors import Array
-from oodgate.imaging import ChannelOrder, Preprocessing
+from oodgate.imaging import ChannelOrder, Preprocessing, Recipe
 from oodgate.runtime.editor import Editor
 from oodgate.runtime.signature import Signature
 
@@ -18,27 +20,30 @@ _EITHER = "oodgate.image"
 
 def feed(images: Array) -> dict[str, Array]:
     """`images` has either form."""
+    if images.ndim == 5:
+        return {INPUT: images}
     if images.dtype == np.uint8:
         return {PIXELS: images, INPUT: np.moveaxis(images[:0], 3, 1).astype(np.float32)}
     return {PIXELS: np.moveaxis(images[:0], 1, 3).astype(np.uint8), INPUT: images}
 
 
-def adapt_input(graph: Editor, signature: Signature, preprocessing: Preprocessing) -> None:
-    """Put the two inputs in place of the model's own."""
-    image = graph.add("Concat", _normalised(graph, preprocessing), INPUT, axis=0, name=_EITHER)
+def adapt_input(graph: Editor, signature: Signature, preprocessing: Recipe) -> None:
+    """Put these inputs in place of the model's own."""
+    image, channels, size = INPUT, preprocessing.channels, preprocessing.size or ()
+    if isinstance(preprocessing, Preprocessing):
+        image = graph.add("Concat", _normalised(graph, preprocessing), INPUT, axis=0, name=_EITHER)
+        pixels = helper.make_tensor_value_info(PIXELS, TensorProto.UINT8, [None, *size, channels])
+        graph.graph.input.append(pixels)
     if signature.channels_last:
-        image = graph.add("Transpose", image, perm=[0, 2, 3, 1])
+        image = graph.add("Transpose", image, perm=[0, *range(2, 2 + len(size)), 1])
     if signature.dtype.kind != "f":
         image = graph.add("Add", image, graph.constant(0.5))  # Cast floors
     to = helper.np_dtype_to_tensor_dtype(signature.dtype)
     graph.add("Cast", image, name=signature.name, to=to)
-    channels, size = preprocessing.channels, preprocessing.size
     declared = next(value for value in graph.graph.input if value.name == signature.name)
     declared.CopyFrom(
         helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, [None, channels, *size])
     )
-    pixels = helper.make_tensor_value_info(PIXELS, TensorProto.UINT8, [None, *size, channels])
-    graph.graph.input.append(pixels)
 
 
 def keep_input(graph: Editor, kept: str, name: str, batch: int | None) -> None:

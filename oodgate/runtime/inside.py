@@ -1,102 +1,58 @@
-"""What a detector's `measure` can ask of the network, beyond one plain pass."""
+"""One forward pass of a classifier, and what a detector can ask of it beyond the pooled maps."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property
+import itertools
+from collections.abc import Collection
+from math import prod
 
 import numpy as np
 
 from detectors import FEATURES, LOGITS, Array, Head, Need, UnsupportedError
-from oodgate.errors import ModelError
-from oodgate.imaging import Preprocessing
+from oodgate.imaging import Recipe
+from oodgate.runtime.graphs import Graphs
 from oodgate.runtime.inputs import feed
 from oodgate.runtime.pooling import output_name
-from oodgate.runtime.session import Session
-from oodgate.runtime.tail import cut_tail
+from oodgate.runtime.run import Run
 from oodgate.runtime.taps import Tap
 
 # Two classes with logits -z/2 and z/2 have the probabilities of z's sigmoid.
 TWO_FROM_ONE = np.array([-0.5, 0.5], dtype=np.float32)
 
 
-class Graphs:
-    """The tapped graph, and those that are opened beside it on first use, which is at loading."""
+class Inside(Run):
+    """One batch, of a size that the graph takes. Only the outputs that are needed come back."""
 
     def __init__(
         self,
-        graph: bytes,
-        gradient: bytes | None,
-        taps: Mapping[str, Tap],
-        open_session: Callable[[bytes, Mapping[str, Array]], Session],
-        sample: Array,
+        graphs: Graphs,
+        preprocessing: Recipe,
+        multilabel: bool,
+        images: Array,
+        count: int,
+        needs: Collection[Need],
     ) -> None:
-        self.taps = taps
-        self.main = open_session(graph, feed(sample))
-        self._graph, self._gradient, self._open = graph, gradient, open_session
-        self.others: dict[str, Session] = {}
+        super().__init__(preprocessing, images, count)
+        self.graphs, self.multilabel = graphs, multilabel
+        self.outputs = graphs.main.run(feed(images), [output_name(need) for need in needs])
 
-    def forget_graph(self) -> None:
-        """It is as large as the weights, and is kept only so that a tail can be cut from it."""
-        self._graph = b""
-
-    def run_tail(self, tap: str, values: Array, tensors: Array) -> Array:
-        start, end = self.taps[tap].tensor, output_name(LOGITS)
-        inputs = feed(tensors) | {start: values}
-        if tap not in self.others:
-            try:
-                self.others[tap] = self._open(cut_tail(self._graph, start, end), inputs)
-            except ModelError as error:
-                message = f"the model cannot be cut at {tap}, which must be a float32 tensor"
-                raise UnsupportedError(message) from error
-        return self.others[tap].run(inputs)[end]
-
-    def run_gradient(self, tensors: Array, weights: Array, logits: Array) -> Array:
-        feeds = [
-            {"image": t[None], "weights": w[None]} for t, w in zip(tensors, weights, strict=True)
-        ]
-        if "gradient" not in self.others:
-            if self._gradient is None:
-                raise UnsupportedError(
-                    "it needs the graph that `oodgate export --gradient` writes, and 32-bit floats"
-                )
-            try:
-                session = self._open(self._gradient, feeds[0])
-                np.testing.assert_allclose(session.run(feeds[0])["logits"], logits[:1], 0.01, 0.01)
-            except (ModelError, AssertionError) as error:
-                raise UnsupportedError("the gradient graph is another model's") from error
-            self.others["gradient"] = session
-        return np.concatenate([self.others["gradient"].run(one)["gradient"] for one in feeds])
-
-
-class Inside:
-    """One batch, of a size that the graph takes. This is the `Pass` that detectors see."""
-
-    def __init__(
-        self, graphs: Graphs, preprocessing: Preprocessing, multilabel: bool, images: Array
-    ) -> None:
-        """The images have either form of `Preprocessing.compact`."""
-        self.graphs, self.preprocessing, self.multilabel = graphs, preprocessing, multilabel
-        self.images = images
-        self.outputs = graphs.main.run(feed(images))
-
-    @cached_property
-    def tensors(self) -> Array:
-        return self.preprocessing.normalised(self.images)
-
-    @property
-    def pixels(self) -> Array:
-        black, span = self.preprocessing.unit_range(self.tensors)
-        pixels: Array = (self.tensors - black) / span
-        return pixels
+    def pooled(self, need: Need) -> Array:
+        return self.logits if need == LOGITS else self.outputs[output_name(need)]
 
     @property
     def logits(self) -> Array:
         return self._by_class(self.outputs[output_name(LOGITS)])
 
-    def map(self, tap: str) -> Array:
+    def spatial(self, tap: str) -> Array:
+        """(images, channels, *the tap's grid)"""
         values = self._positions_last(tap, self.outputs[output_name(Need(tap, "map"))])
+        return values.reshape(len(self.images), -1, *self.graphs.taps[tap].grid)
+
+    def map(self, tap: str) -> Array:
         # An SVD would raise on NaN, and the image is refused for its logits anyway.
-        values = np.nan_to_num(values, posinf=0, neginf=0)
-        return values.reshape(len(self.images), self.graphs.taps[tap].channels, -1)
+        values = np.nan_to_num(self.spatial(tap), posinf=0, neginf=0)
+        return values.reshape(*values.shape[:2], -1)
+
+    def grid(self, tap: str) -> Array:
+        return laid_out(self.map(tap), self.graphs.taps[tap], self.preprocessing.size or ())
 
     def logits_from(self, tap: str, replacement: Array) -> Array:
         values = np.empty_like(self.outputs[output_name(Need(tap, "map"))])
@@ -141,3 +97,12 @@ class Inside:
 
     def _by_class(self, logits: Array) -> Array:
         return logits * TWO_FROM_ONE if logits.shape[1] == 1 and not self.multilabel else logits
+
+
+def laid_out(values: Array, tap: Tap, size: tuple[int, ...]) -> Array:
+    """From (images, 1, positions) to (images, *cells) over a tensor of this size."""
+    cells = list(tap.grid)
+    if len(cells) != len(size):  # a transformer's tokens: the patches follow those for the class
+        layouts = ([side // patch or 1 for side in size] for patch in itertools.count(1))
+        cells = next(cells for cells in layouts if prod(cells) <= tap.positions)
+    return values[:, 0, -prod(cells) :].reshape(-1, *cells)

@@ -55,7 +55,7 @@ def to_int8(classifier: Classifier, tensors: Iterable[Array]) -> Classifier:
             per_channel=True,
             reduce_range=True,  # or sums would saturate, and scores move, on a CPU without VNNI
         )
-        return replace(classifier, model=onnx.load(path), precision=Precision.INT8, gradient=None)
+        return replace(classifier, model=onnx.load(path), precision=Precision.INT8, companions={})
 
 
 def to_fp16(classifier: Classifier) -> Classifier:
@@ -76,7 +76,7 @@ def to_fp16(classifier: Classifier) -> Classifier:
         role: tap.model_copy(update={"tensor": in_float32.get(tap.tensor, tap.tensor)})
         for role, tap in classifier.taps.items()
     }
-    return replace(classifier, model=model, taps=taps, precision=Precision.FP16, gradient=None)
+    return replace(classifier, model=model, taps=taps, precision=Precision.FP16, companions={})
 
 
 @contextmanager

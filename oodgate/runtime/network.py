@@ -1,4 +1,4 @@
-"""A tapped graph, ready to run: tensors in, activations out."""
+"""A tapped graph, ready to run on tensors of its own size."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice, product
@@ -6,18 +6,17 @@ from math import prod
 from typing import TypeVar
 
 import numpy as np
-from pydantic import PositiveInt
 
-from detectors import LOGITS, Activations, Array, Detector, Head, Need
-from oodgate.imaging import Preprocessing
+from detectors import FEATURES, LOGITS, Array, Detector, Head, Need
+from oodgate.imaging import Preprocessing, Recipe
 from oodgate.imaging.probes import probe_tensors
-from oodgate.record import Record
 from oodgate.runtime.card import Task
-from oodgate.runtime.inside import Graphs, Inside
-from oodgate.runtime.pooling import output_name
-from oodgate.runtime.precision import Precision
+from oodgate.runtime.graphs import Graphs
+from oodgate.runtime.inside import Inside
+from oodgate.runtime.run import Run
+from oodgate.runtime.runner import Images, Runner
 from oodgate.runtime.session import Device, Session
-from oodgate.runtime.taps import Tap
+from oodgate.runtime.tapped import Tapped
 
 BATCH_SIZE = 16
 _CPU_PIXELS = 200_704  # in one pass: four images of 224 px. More only take more memory.
@@ -26,88 +25,71 @@ _GPU_SIZES = (BATCH_SIZE, 8, 4, 2, 1)  # the largest first, so that TensorRT bui
 Item = TypeVar("Item")
 
 
-def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+def batches(items: Iterable[Item], size: int = BATCH_SIZE) -> Iterator[list[Item]]:
     remaining = iter(items)
-    while batch := list(islice(remaining, BATCH_SIZE)):
+    while batch := list(islice(remaining, size)):
         yield batch
 
 
-class Batching(Record):
-    fixed: PositiveInt | None = None
-    """The only batch size that the graph takes."""
-    alone: bool = False
-    """Whether images in one batch affect each other, as under dynamic quantisation."""
-
-
-class Network:
+class Network(Runner):
     def __init__(
         self,
-        graph: bytes,
-        *,
-        taps: Mapping[str, Tap],
-        preprocessing: Preprocessing,
+        tapped: Tapped,
+        preprocessing: Recipe,
         task: Task,
-        batching: Batching,
-        precision: Precision = Precision.FP32,
-        gradient: bytes | None = None,
         device: Device = Device.AUTO,
         threads: int = 0,
     ) -> None:
         def open_session(graph: bytes, sample: Mapping[str, Array]) -> Session:
-            return Session(graph, sample, device, threads, precision)
+            return Session(graph, sample, device, threads, tapped.entry.precision)
 
+        batching, sample = tapped.entry.batching, probe_tensors(preprocessing)[:1]
         self.preprocessing = preprocessing
         self._multilabel = task is Task.MULTILABEL
         self._sizes: tuple[int, ...] = (batching.fixed,) if batching.fixed else ()
-        self.batch_size = 1 if batching.alone else batching.fixed or BATCH_SIZE
-        sample = self._filled(probe_tensors(preprocessing)[:1])
-        self._graphs = Graphs(graph, gradient, taps, open_session, sample)
-        self.session = self._graphs.main
-        if self.session.is_bound and not self._sizes:
+        alone = batching.alone or not isinstance(preprocessing, Preprocessing)
+        self.batch_size = 1 if alone else batching.fixed or BATCH_SIZE
+        self.graphs = Graphs(tapped, open_session, self._filled(sample))
+        session = self.graphs.main
+        self.device, self.why_not_cuda = session.device, session.why_not_cuda
+        if session.is_bound and not self._sizes:
             self._sizes = tuple(size for size in _GPU_SIZES if size <= self.batch_size)
         elif not self._sizes:
-            self.batch_size = min(self.batch_size, _CPU_PIXELS // prod(preprocessing.size) or 1)
+            self.batch_size = min(self.batch_size, _CPU_PIXELS // prod(sample.shape[2:]) or 1)
 
-    def warm_up(self, detectors: Collection[Detector]) -> None:
-        """For these detectors alone. It runs each batch size that a GPU will meet."""
-        if not any(need.pooling == "map" for detector in detectors for need in detector.needs):
-            self._graphs.forget_graph()
-        pixels = np.zeros((*self.preprocessing.size, self.preprocessing.channels), np.uint8)
-        for size, image in product(self._sizes, (pixels, self.preprocessing.normalised(pixels))):
-            with np.errstate(all="ignore"):
-                self(np.stack([image] * size), detectors)
+    def runs(self, tensors: Images, needs: Collection[Need]) -> Iterator[Run]:
+        return (self.inside(part, needs) for part in batches(tensors, self.batch_size))
 
-    def __call__(self, tensors: Array, detectors: Collection[Detector]) -> Activations:
-        """What these detectors need, from one shared pass. The tensors may be compact."""
-        return Activations.join([self._run(part, detectors) for part in self._parts(tensors)])
+    def inside(self, tensors: Images, needs: Collection[Need]) -> Inside:
+        """One forward pass."""
+        if len({tensor.dtype for tensor in tensors}) > 1:
+            tensors = [self.preprocessing.normalised(tensor) for tensor in tensors]
+        images, count = self._filled(np.stack(list(tensors))), len(tensors)
+        return Inside(self.graphs, self.preprocessing, self._multilabel, images, count, needs)
 
     def maps(self, tensors: Array, taps: Collection[str]) -> Array:
         """(images, channels, positions): the channels of taps that have the same positions."""
-        insides = map(self._inside, self._parts(tensors))
-        found = [np.hstack([inside.map(tap) for tap in taps]) for inside in insides]
-        return np.concatenate(found)[: len(tensors)]
+        needs = [Need(tap, "map") for tap in taps]
+        insides = (self.inside(part, needs) for part in batches(tensors, self.batch_size))
+        return np.concatenate([np.hstack([i.map(t) for t in taps])[: i.count] for i in insides])
+
+    def warm_up(self, detectors: Collection[Detector]) -> None:
+        """Drops what only other detectors need, and runs each batch size that a GPU will meet."""
+        if not any(need.pooling == "map" for detector in detectors for need in detector.needs):
+            self.graphs.forget_graph()
+        if isinstance(recipe := self.preprocessing, Preprocessing):
+            pixels = np.zeros((*recipe.size, recipe.channels), np.uint8)
+            for size, image in product(self._sizes, (pixels, recipe.normalised(pixels))):
+                with np.errstate(all="ignore"):
+                    self([image] * size, detectors)
 
     @property
-    def has_run_gradient(self) -> bool:
-        return "gradient" in self._graphs.others
+    def companions_run(self) -> set[str]:
+        return set(self.graphs.companions)
 
     def head(self) -> Head | None:
-        """None unless the logits are a linear map of the features."""
-        return self._inside(probe_tensors(self.preprocessing)[: self.batch_size]).head()
-
-    def _parts(self, tensors: Array) -> list[Array]:
-        return np.split(tensors, range(self.batch_size, len(tensors), self.batch_size))
-
-    def _run(self, tensors: Array, detectors: Collection[Detector]) -> Activations:
-        inside = self._inside(tensors)
-        pooled = {need for d in detectors for need in d.needs if need.pooling != "map"} - {LOGITS}
-        arrays: dict[Need | str, Array] = {n: inside.outputs[output_name(n)] for n in pooled}
-        arrays[LOGITS] = inside.logits
-        arrays |= {d.key: found for d in detectors if (found := d.measure(inside)) is not None}
-        return Activations(arrays, self._multilabel).take(slice(len(tensors)))
-
-    def _inside(self, tensors: Array) -> Inside:
-        return Inside(self._graphs, self.preprocessing, self._multilabel, self._filled(tensors))
+        probes = probe_tensors(self.preprocessing)[: self.batch_size]
+        return self.inside(probes, [LOGITS, Need(FEATURES.tap, "map")]).head()
 
     def _filled(self, tensors: Array) -> Array:
         """With repeats, up to a size that the graph takes."""

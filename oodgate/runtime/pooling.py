@@ -10,7 +10,7 @@ from onnx import TensorProto
 
 from detectors import FEATURES, LOGITS, Need
 from oodgate.errors import ModelError
-from oodgate.imaging import Preprocessing
+from oodgate.imaging import Recipe
 from oodgate.runtime.editor import Editor
 from oodgate.runtime.inputs import adapt_input
 from oodgate.runtime.signature import Signature
@@ -26,7 +26,7 @@ def output_name(need: Need) -> str:
 def with_pooling(
     model: onnx.ModelProto,
     signature: Signature,
-    preprocessing: Preprocessing,
+    preprocessing: Recipe,
     taps: Mapping[str, Tap],
     needs: Iterable[Need],
     *,
@@ -37,7 +37,10 @@ def with_pooling(
     adapt_input(graph, signature, preprocessing)
     del graph.graph.output[:]
     averaged = cache(partial(_averaged, graph))  # a tap's mean and deviation share the work
-    for need in sorted({LOGITS, Need(FEATURES.tap, "map"), *needs}):  # the head is found by that
+    needs = {LOGITS, Need(FEATURES.tap, "map"), *needs}  # the head is found by that
+    if taps[LOGITS.tap].positions > 1:
+        needs.add(Need(LOGITS.tap, "map"))
+    for need in sorted(needs):
         tap, name = taps[need.tap], output_name(need)
         if need.pooling == "map":
             graph.expose(graph.add("Cast", tap.tensor, name=name, to=TensorProto.FLOAT), None)

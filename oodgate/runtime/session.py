@@ -1,7 +1,7 @@
 """ONNX Runtime sessions, on a device that is known to work."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from types import ModuleType
 
@@ -53,13 +53,15 @@ class Session:
         """If so, each new shape of input is slow at first, and takes memory for good."""
         return self._binding is not None
 
-    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def run(self, inputs: Mapping[str, Array], outputs: Sequence[str] = ()) -> dict[str, Array]:
+        """These outputs, or else all."""
+        outputs = outputs or self._outputs
         try:
-            arrays = self._binding.run(inputs) if self._binding else self._session.run(None, inputs)
+            arrays = (self._binding or self._session).run(outputs, inputs)
         except Exception as error:  # ONNX Runtime's errors share no base of their own
             shapes = ", ".join(str(array.shape) for array in inputs.values() if array.size)
             raise ModelError(f"the model fails on an input of shape {shapes}: {error}") from error
-        return dict(zip(self._outputs, arrays, strict=True))
+        return dict(zip(outputs, arrays, strict=True))
 
     def _try_gpu(self, graph: bytes, sample: Mapping[str, Array], gpu: Device) -> str | None:
         """Open on it, or say why not."""

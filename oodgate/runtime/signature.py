@@ -16,7 +16,7 @@ class Signature:
     dtype: np.dtype[Any]
     batch: int | None  # None where the model leaves it open, as for the two below
     channels: int | None
-    size: tuple[int | None, int | None]
+    size: tuple[int | None, ...]  # two sides for pictures, three for volumes
     channels_last: bool
 
     @classmethod
@@ -28,18 +28,20 @@ class Signature:
             raise ModelError(f"the model must take one input, an image, but it takes {names}")
         tensor = inputs[0].type.tensor_type
         dims = [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
-        if len(dims) != 4 or not ({dims[1], dims[3]} & {1, 3} or dims[1] is None):
+        if len(dims) != 5 and (len(dims) != 4 or not ({dims[1], dims[3]} & {1, 3} or not dims[1])):
             raise ModelError(
                 "the model's input must be (batch, channels, height, width) or (batch, height, "
-                f"width, channels) with 1 or 3 channels, but it is {dims}"
+                "width, channels) with 1 or 3 channels, or the like with three sides for volumes, "
+                f"but it is {dims}"
             )
-        last = dims[3] in (1, 3) and dims[1] not in (1, 3)
-        batch, channels, height, width = (dims[i] for i in ((0, 3, 1, 2) if last else range(4)))
+        few = (1, 3) if len(dims) == 4 else (1, 2, 3, 4)
+        last = dims[-1] in few and dims[1] not in few
+        batch, channels, *size = (dims[0], dims[-1], *dims[1:-1]) if last else dims
         for node in graph.node:  # Hugging Face's exports leave even the channels open
             if channels is None and node.op_type == "Conv" and node.input[0] == inputs[0].name:
                 channels = weights[node.input[1]][1] if node.input[1] in weights else None
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-        return cls(inputs[0].name, dtype, batch, channels, (height, width), last)
+        return cls(inputs[0].name, dtype, batch, channels, tuple(size), last)
 
     def __str__(self) -> str:
         dims = [*self.size, self.channels] if self.channels_last else [self.channels, *self.size]
@@ -47,5 +49,5 @@ class Signature:
         return f"{self.dtype} ({shape}), channels {'last' if self.channels_last else 'first'}"
 
     def arrange(self, tensors: Array) -> Array:
-        """(images, channels, height, width) as the model takes it."""
-        return (np.moveaxis(tensors, 1, 3) if self.channels_last else tensors).astype(self.dtype)
+        """(images, channels, *spatial) as the model takes it."""
+        return (np.moveaxis(tensors, 1, -1) if self.channels_last else tensors).astype(self.dtype)

@@ -44,7 +44,7 @@ def with_spotter(
         axes = _on_bytes(graph, maps, [tap.channels for tap in inputs], spotter)
     else:
         axes = _on_floats(graph, inputs, spotter)
-    tap = Tap(tensor=_OUTPUT, channels=1, positions=inputs[0].positions, position_axes=axes)
+    tap = Tap(tensor=_OUTPUT, channels=1, grid=inputs[0].grid, position_axes=axes)
     return graph.finished(), tap
 
 

@@ -8,16 +8,19 @@ import onnx
 
 from detectors import Array
 from oodgate.errors import ModelError
-from oodgate.imaging import Preprocessing
+from oodgate.imaging import Recipe
 from oodgate.imaging.probes import probe_tensors
-from oodgate.runtime.network import Batching
+from oodgate.runtime.editor import Editor
 from oodgate.runtime.session import Device, Session
 from oodgate.runtime.signature import Signature
+from oodgate.runtime.tapped import Batching
 
 
 @dataclass(frozen=True)
 class Survey:
-    values: dict[str, Array]  # of the tensors asked for, on synthetic images
+    logits: Array  # on synthetic images
+    shapes: dict[str, tuple[int, ...]]  # of the tensors asked for
+    floats: set[str]  # which of them are
     images: int  # how many of those were in the batch
     batching: Batching
 
@@ -25,21 +28,27 @@ class Survey:
 def survey(
     model: onnx.ModelProto,
     signature: Signature,
-    preprocessing: Preprocessing,
+    preprocessing: Recipe,
     tensors: Iterable[str],
     logits: str,
 ) -> Survey:
-    exposed = onnx.ModelProto()
-    exposed.CopyFrom(model)
-    del exposed.graph.output[:]
-    exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in {*tensors, logits})
+    # A volume's maps are too large to keep all at once, so each gives its shape and one value.
+    graph = Editor(model, "survey")
+    shapes = {name: graph.add("Shape", name) for name in {*tensors, logits}}
+    zero = graph.constant([0], np.int64)
+    firsts = {name: graph.add("Gather", graph.reshape(name, -1), zero) for name in shapes}
+    del graph.graph.output[:]
+    # The runtime would remove a Dropout that is no output, and so hide a model in training mode.
+    dropped = (node.output[0] for node in model.graph.node if node.op_type == "Dropout")
+    outputs = {logits, *shapes.values(), *firsts.values(), *dropped}
+    graph.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
     probes = probe_tensors(preprocessing)
 
     def feed(rows: list[int], images: int) -> dict[str, Array]:
         return {signature.name: signature.arrange(probes[np.resize(rows, images)])}
 
-    fixed = signature.batch
-    session = Session(exposed.SerializeToString(), feed([0], fixed or 1), Device.CPU)
+    fixed = signature.batch or (1 if probes.ndim == 5 else None)  # a volume is batch enough
+    session = Session(graph.finished().SerializeToString(), feed([0], fixed or 1), Device.CPU)
     if fixed is None and not _scales_with_batch(session, feed([0], 1), feed([0], 2), logits):
         fixed = 1
     images = fixed or 2
@@ -47,12 +56,18 @@ def survey(
     def answers(*rows: int) -> Array:
         return np.reshape(session.run(feed(list(rows), images))[logits], (images, -1))
 
-    first, second = answers(0), answers(1)
+    first = answers(0)
     if not _same(first, answers(0)):
         raise ModelError("the model answers differently each time; export it in evaluation mode")
-    mixed = answers(0, 1)[:2]
-    alone = images > 1 and not _same(mixed, np.stack([first[0], second[1]]))
-    return Survey(session.run(feed([0, 1], images)), images, Batching(fixed=fixed, alone=alone))
+    alone = images > 1 and not _same(answers(0, 1)[:2], np.stack([first[0], answers(1)[1]]))
+    found = session.run(feed([0, 1], images))
+    return Survey(
+        np.reshape(found[logits], (images, -1)),
+        {name: tuple(found[shape].tolist()) for name, shape in shapes.items()},
+        {name for name, value in firsts.items() if found[value].dtype.kind == "f"},
+        images,
+        Batching(fixed=fixed, alone=alone),
+    )
 
 
 def _scales_with_batch(

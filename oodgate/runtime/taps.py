@@ -22,9 +22,9 @@ _WIDEST_FEATURES = 4096  # a covariance grows with the square of this
 class Tap(Record):
     tensor: str
     channels: int
-    positions: int
+    grid: tuple[int, ...]
+    """The lengths of the axes that pooling removes."""
     position_axes: tuple[int, ...]
-    """The axes that pooling removes."""
 
     @classmethod
     def at(cls, tensor: Tensor, shape: tuple[int, ...], batch: int) -> Self | None:
@@ -38,11 +38,13 @@ class Tap(Record):
             del axes[-1 if tensor.channels_last else 0]
         else:  # a vector, whatever axes of length 1 stand around it
             axes = []
-        positions = math.prod(shape[axis] for axis in axes)
-        channels = math.prod(shape) // (batch * positions)
-        return cls(
-            tensor=tensor.name, channels=channels, positions=positions, position_axes=tuple(axes)
-        )
+        grid = tuple(shape[axis] for axis in axes)
+        channels = math.prod(shape) // (batch * math.prod(grid))
+        return cls(tensor=tensor.name, channels=channels, grid=grid, position_axes=tuple(axes))
+
+    @property
+    def positions(self) -> int:
+        return math.prod(self.grid)
 
     def __str__(self) -> str:
         return f"{self.channels}" + (f" x {self.positions} positions" if self.positions > 1 else "")
@@ -87,6 +89,16 @@ def layers(logits: Tensor, candidates: Mapping[str, Tap]) -> list[Tap]:
     """The feature maps along the trunk: each weighted step's output, after its activation."""
     whole, branch = (_maps_on(trunk, candidates) for trunk in trunks(logits))
     return whole if len(whole) > 1 else max(whole, branch, key=len)
+
+
+def encoder(logits: Tensor, candidates: Mapping[str, Tap]) -> list[Tap]:
+    """A segmentation model's maps down to its coarsest. Its own trunk is bypassed by the skips."""
+    maps = [t for t in logits.lineage() if t.depth and t.name in candidates]
+    maps = [
+        t for t in maps if len(candidates[t.name].grid) == 3 and candidates[t.name].positions > 1
+    ]
+    coarsest = min(maps, key=lambda tensor: candidates[tensor.name].positions, default=logits)
+    return _maps_on(coarsest.trunk(), candidates)
 
 
 def assign_roles(maps: list[Tap]) -> dict[str, Tap]:

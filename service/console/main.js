@@ -48,7 +48,7 @@ function showDecisions(decisions) {
     when(d.time),
     d.source,
     d.label,
-    percent(d.confidence),
+    d.confidence === null ? "" : percent(d.confidence),
     d.flagged ? badge("flagged", `Flagged: ${d.reason}`) : badge("accepted", "Accepted"),
     number(d.score),
     number(d.p_value),

@@ -37,15 +37,18 @@ const CAUSES = {
   acquisition: "another scanner, stain or protocol",
   content: "content that the model does not know",
   spot: "a small artefact or burned-in text",
+  histogram: "unusual intensities",
+  missing_voxels: "some voxels hold no number",
 };
 
 export const witness = (name) => (Object.hasOwn(CAUSES, name) ? `${name} (${CAUSES[name]})` : name);
 
-/** The reply's JSON. Throws with the service's own message if it refuses. */
-export async function ask(path, options) {
+/** Throws with the service's own message if it refuses. */
+export async function request(path, options) {
   const url = new URL(path, location.origin + location.pathname);
   const reply = await fetch(url, { signal: AbortSignal.timeout(60_000), ...options });
-  const body = await reply.json();
-  if (!reply.ok) throw new Error(body.error.message);
-  return body;
+  if (!reply.ok) throw new Error((await reply.json()).error.message);
+  return reply;
 }
+
+export const ask = async (path, options) => (await request(path, options)).json();

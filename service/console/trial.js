@@ -1,6 +1,6 @@
-// "Try an image": send one file, and show its verdict.
+// "Try an image": send one file, and show its verdict and its heat map.
 
-import { ask, badge, byId, html, number, percent, soft, witness } from "./page.js";
+import { ask, badge, byId, html, number, percent, request, soft, witness } from "./page.js";
 import { placeAmong } from "./plots.js";
 
 // All trials are one case, so that trying odd images raises no alarm.
@@ -33,37 +33,51 @@ async function judge(file) {
   let view;
   try {
     const verdict = await ask("v1/predict", { method: "POST", body: file, headers: HEADERS });
-    view = describe(file, verdict, (await ask("v1/calibration")).scores);
+    view = describe(await picture(file), verdict, (await ask("v1/calibration")).scores);
   } catch (error) {
     view = html("p", { class: "notice unknown" }, `Not judged: ${error.message}`);
   }
   if (file === latest) byId("result").replaceChildren(view);
 }
 
-function describe(file, { prediction, ood }, scores) {
+function describe(figure, { prediction, ood }, scores) {
   const tone = ood.flagged ? "flagged" : "accepted";
-  const answer = prediction.findings
-    ? prediction.findings.join(", ") || "no finding"
-    : `${prediction.label}, ${percent(prediction.confidence)}`;
+  const warning = prediction ? "Flagged: do not rely on the class" : "Flagged: unlike the validated images";
   const words = html(
     "div",
     {},
-    badge(tone, ood.flagged ? "Flagged: do not rely on the class" : "Accepted: like the validated images"),
-    html("h3", {}, answer),
+    badge(tone, ood.flagged ? warning : "Accepted: like the validated images"),
+    prediction && html("h3", {}, answer(prediction)),
     ood.flagged && soft(`Reason: ${witness(ood.reason)}`),
     soft(`p-value ${number(ood.p_value)}${ood.certified ? "" : ", threshold not certified"}`),
   );
   return html(
     "div",
     { class: tone },
-    html("div", { class: "verdict" }, preview(file), words),
+    html("div", { class: "verdict" }, figure, words),
     placeAmong(scores, ood),
     soft(`The bars are the scores of ${scores.length.toLocaleString("en")} normal images. Higher is stranger.`),
   );
 }
 
-function preview(file) {
-  const image = html("img", { src: URL.createObjectURL(file), alt: "The image that was judged" });
+const answer = ({ findings, label, confidence }) =>
+  findings ? findings.join(", ") || "no finding" : `${label}, ${percent(confidence)}`;
+
+/** The heat map, or the file itself if the bundle gives none. */
+async function picture(file) {
+  try {
+    const reply = await request("v1/explain?format=png", { method: "POST", body: file });
+    const quiet = Number(reply.headers.get("X-Peak-Heat")) < 0.5;
+    const caption = quiet ? "No one place stands out" : `Strangest at ${reply.headers.get("X-Peak")}`;
+    const image = preview(await reply.blob(), "The image, with its strange places in red");
+    return html("figure", {}, image, html("figcaption", { class: "soft" }, caption));
+  } catch {
+    return html("figure", {}, preview(file, "The image that was judged"));
+  }
+}
+
+function preview(blob, alt) {
+  const image = html("img", { src: URL.createObjectURL(blob), alt });
   image.onload = () => URL.revokeObjectURL(image.src);
   image.onerror = () => {
     image.onload();

@@ -21,7 +21,7 @@ class Decision(Record):
     bundle: str
     source: str
     label: str
-    confidence: float
+    confidence: float | None
     flagged: bool
     score: float
     p_value: float

@@ -22,7 +22,7 @@ decisions = Table(
     Column("source", Text, nullable=False),
     Column("case_hash", Text, nullable=False),
     Column("label", Text, nullable=False),
-    Column("confidence", Double, nullable=False),
+    Column("confidence", Double),  # null where no class is predicted
     Column("findings", JSON(none_as_null=True)),
     Column("flagged", Boolean, nullable=False),
     Column("score", Double, nullable=False),

@@ -80,7 +80,9 @@ def _decision(entry: Entry, now: float) -> dict[str, Any]:
         "time": now,
         "id": verdict.id,
         **_case_key(entry),
-        **verdict.prediction.model_dump(include={"label", "confidence", "findings"}),
+        "label": verdict.label,
+        "confidence": verdict.prediction and verdict.prediction.confidence,
+        "findings": verdict.prediction and verdict.prediction.findings,
         **verdict.ood.model_dump(include={"flagged", "score", "p_value", "reason", "witnesses"}),
         "detectors": {name: opinion.score for name, opinion in verdict.detectors.items()},
     }

@@ -9,10 +9,10 @@ from service.gate import Gate
 from service.judging import Outcome
 from service.metrics import Stopwatch
 from service.origins import Sender
-from service.schemas import BatchReply, ErrorReply
+from service.schemas import BatchReply, ErrorReply, MaskedVerdict
 from service.uploads import FIELD, read_files
 
-_BINARY = {"type": "string", "format": "binary"}
+BINARY = {"type": "string", "format": "binary"}
 _HEADERS = {
     "X-Source": "The site or scanner. Default: the DICOM manufacturer, model and station.",
     "X-Case": "The patient or study; only a keyed hash is kept. Default: the DICOM study.",
@@ -23,7 +23,7 @@ _HEADERS = {
 def router(gate: Gate) -> APIRouter:
     routes = APIRouter()
 
-    async def judge(request: Request, most: int) -> list[Outcome]:
+    async def judge(request: Request, most: int, masks: bool = False) -> list[Outcome]:
         sender, stopwatch = Sender(), Stopwatch()
         try:
             sender = Sender.of(request.headers)
@@ -34,9 +34,9 @@ def router(gate: Gate) -> APIRouter:
         except RefusalError as refusal:
             await gate.refuse(sender, refusal)
             raise
-        return await gate.judge(files, sender, stopwatch)
+        return await gate.judge(files, sender, stopwatch, masks)
 
-    @routes.post("/v1/predict", openapi_extra=_takes(_BINARY))
+    @routes.post("/v1/predict", openapi_extra=takes(BINARY))
     async def predict(request: Request) -> Verdict:
         """Classify one image and say whether to trust the class. The content decides the format."""
         (outcome,) = await judge(request, most=1)
@@ -44,7 +44,16 @@ def router(gate: Gate) -> APIRouter:
             raise outcome
         return outcome
 
-    @routes.post("/v1/predict/batch", openapi_extra=_takes({"type": "array", "items": _BINARY}))
+    @routes.post("/v1/segment", openapi_extra=takes(BINARY), response_model=MaskedVerdict)
+    async def segment(request: Request) -> Verdict:
+        """Judge one volume, and give the segmentation model's mask with the verdict."""
+        gate.served.guard.check_gives(mask=True)
+        (outcome,) = await judge(request, most=1, masks=True)
+        if isinstance(outcome, RefusalError):
+            raise outcome
+        return outcome
+
+    @routes.post("/v1/predict/batch", openapi_extra=takes({"type": "array", "items": BINARY}))
     async def predict_batch(request: Request) -> BatchReply:
         """Judge several images. One that cannot be judged has an `error` in place of a verdict."""
         outcomes = await judge(request, most=gate.settings.max_files)
@@ -55,11 +64,11 @@ def router(gate: Gate) -> APIRouter:
     return routes
 
 
-def _takes(field: dict[str, Any]) -> dict[str, Any]:
+def takes(field: dict[str, Any]) -> dict[str, Any]:
     """OpenAPI for the headers and the body, which the route reads by itself."""
     form = {"type": "object", "properties": {FIELD: field}, "required": [FIELD]}
     content = {
-        "application/octet-stream": {"schema": _BINARY},
+        "application/octet-stream": {"schema": BINARY},
         "multipart/form-data": {"schema": form},
     }
     headers = [

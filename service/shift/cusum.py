@@ -57,7 +57,7 @@ class Cusum:
                     math.log(cut.shifted_rate / cut.normal_rate),
                     math.log((1 - cut.shifted_rate) / (1 - cut.normal_rate)),
                 )
-                for label, cut in zip(manifest.classes, chart.cuts, strict=True)
+                for label, cut in zip(manifest.labels, chart.cuts, strict=True)
                 if cut is not None
             }
             for chart in manifest.charts

@@ -47,7 +47,7 @@ def test_a_bad_file_costs_only_its_own_verdict(guard, tmp_path):
     outcomes = [getattr(o, "cause", None) or o.prediction.label for o in guard.predict_many(files)]
     assert outcomes == [
         *(Cause.EMPTY_FILE, "green", Cause.UNREADABLE_FILE),
-        *(Cause.BLANK_IMAGE, "blue", Cause.UNREADABLE_FILE),
+        *(Cause.BLANK_IMAGE, "blue", Cause.NOT_AN_IMAGE),
     ]
 
 

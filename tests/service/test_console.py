@@ -65,7 +65,7 @@ def test_a_dropped_image_shows_its_class_its_verdict_and_its_place(page):
     assert marker > threshold
 
     page.set_input_files("#file", {"name": "a.pdf", "mimeType": "text/plain", "buffer": b"%PDF"})
-    expect(result).to_have_text("Not judged: the file is not a PNG, JPEG, TIFF, BMP or DICOM image")
+    expect(result).to_have_text("Not judged: the file is not a PNG, JPEG, TIFF, BMP, DICOM or NIfTI image, or a zip")
 
 
 def test_an_alarm_shows_by_itself_and_an_operator_acknowledges_it(page, server):

@@ -30,7 +30,7 @@ MODELS = {
 
 def in_numpy(folder):
     contents, bundle_id = load_bundle(folder)
-    return Guard(contents, bundle_id, contents.network(), Limits())
+    return Guard(contents, bundle_id, contents.runner(), Limits())
 
 
 def exported(run, folder, out, *flags):
@@ -71,7 +71,7 @@ def test_the_graph_gives_the_verdicts_of_the_reference(kind, run, unlabelled, tm
 
 def test_bytes_and_floats_give_the_same_bits(bundle):
     contents, _ = load_bundle(bundle)
-    network, fusion = contents.network(), contents.detectors["fusion"].detector
+    network, fusion = contents.runner(), contents.detectors["fusion"].detector
     tensors = contents.manifest.preprocessing.normalised(PIXELS)
     from_bytes, from_floats = (network(images, [fusion]) for images in (PIXELS, tensors))
     for need in fusion.needs:

@@ -1,0 +1,46 @@
+"""Choosing the preprocessing by what the data turns out to hold."""
+
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from oodgate.data import Dataset
+from oodgate.errors import DataError, OptionError, RefusalError, explain
+from oodgate.imaging import Image, Limits, Preprocessing, PreprocessingOptions, Recipe, decode
+from oodgate.runtime import Classifier
+
+_SIDE = 224  # of pictures, where no model asks for another
+_TRIES = 20
+
+
+def by_slices_where_due(
+    classifier: Classifier, options: PreprocessingOptions, calibration: Dataset, limits: Limits
+) -> Classifier:
+    """A 2D model judges studies if those are what it is calibrated on, unless the user chose."""
+    recipe = classifier.preprocessing
+    if isinstance(recipe, Preprocessing) and options.slices is None:
+        slices = calibration.holds_stacks(limits)
+        return replace(classifier, preprocessing=recipe.model_copy(update={"slices": slices}))
+    return classifier
+
+
+def without_a_model(options: PreprocessingOptions, train: Dataset, limits: Limits) -> Recipe:
+    """Stacks are taken whole, and pictures in their own colours."""
+    stacks = train.holds_stacks(limits)
+    image = _first_image(train.as_studies() if stacks else train, limits)
+    defaults: dict[str, object] = {"channels": image.values.shape[-1], "mean": (0,), "std": (1,)}
+    try:
+        if stacks and not options.slices:
+            return options.over_volumes(defaults)
+        return options.over(defaults | {"size": (_SIDE, _SIDE)})
+    except ValidationError as error:
+        raise OptionError(explain(error)) from error
+
+
+def _first_image(dataset: Dataset, limits: Limits) -> Image:
+    for sample in dataset.samples[:_TRIES]:
+        try:
+            return decode(sample.read(limits), limits, stacks=True)
+        except RefusalError as refusal:
+            reason = f"{str(sample.path)!r}: {refusal}"
+    raise DataError(f"none of the first files of {dataset.path} can be read, such as {reason}")

@@ -1,0 +1,2 @@
+#!/bin/sh
+exec oodgate mood sample "$(dirname "$0")/brain" "$1" "$2"

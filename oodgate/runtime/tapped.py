@@ -1,0 +1,29 @@
+"""A model once its taps are outputs: all that a bundle keeps of it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pydantic import PositiveInt
+
+from oodgate.record import Record
+from oodgate.runtime.precision import Precision
+from oodgate.runtime.taps import Tap
+
+
+class Batching(Record):
+    fixed: PositiveInt | None = None
+    """The only batch size that the graph takes."""
+    alone: bool = False
+    """Whether images in one batch affect each other, as under dynamic quantisation."""
+
+
+class GraphEntry(Record):
+    batching: Batching
+    precision: Precision = Precision.FP32
+    taps: dict[str, Tap]
+
+
+class Tapped(NamedTuple):
+    graph: bytes
+    entry: GraphEntry
+    companions: Mapping[str, bytes]
