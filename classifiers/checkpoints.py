@@ -14,7 +14,7 @@ from oodgate.errors import ModelError, OptionError
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
 
 
-def load_timm(checkpoint: Path, arch: str, size: tuple[int, int] | None = None) -> nn.Module:
+def load_timm(checkpoint: Path, arch: str, size: tuple[int, ...] | None = None) -> nn.Module:
     """The numbers of classes and of channels come from the weights, which must fit exactly."""
     if not timm.is_model(arch):
         similar = get_close_matches(arch, timm.list_models())
@@ -27,7 +27,7 @@ def load_timm(checkpoint: Path, arch: str, size: tuple[int, int] | None = None) 
     if (stem := weights.get(f"{_first(config.first_conv)}.weight")) is not None:
         shape["in_chans"] = stem.shape[1]
     if config.fixed_input_size and size is not None:
-        shape["img_size"] = size
+        shape["img_size"] = size if len(size) > 1 else size[0]
     model: nn.Module = timm.create_model(arch, exportable=True, **shape)  # type: ignore[arg-type]
     _check_fit(weights, model.state_dict(), f"{checkpoint} does not fit {arch}")
     model.load_state_dict(weights)

@@ -1,28 +1,23 @@
 """A PyTorch classifier to one ONNX file that describes itself and is known to agree with it."""
 
-import logging
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from pydantic import ValidationError
 from torch import nn
 
 from classifiers.checkpoints import load_timm
+from classifiers.conversion import check_gradient, check_logits, to_onnx
 from classifiers.gradient import gradient_module
-from oodgate.errors import ModelError, OptionError, explain
+from oodgate.errors import OptionError, explain
 from oodgate.imaging import Preprocessing, PreprocessingOptions
 from oodgate.imaging.probes import probe_tensors
 from oodgate.runtime import Device, ModelCard, Task
-from oodgate.runtime.classifier import gradient_path
+from oodgate.runtime.companions import GRADIENT, companion_path
 from oodgate.runtime.session import Session
-
-TOLERANCE = 1e-3  # of the largest logit, or of 1 if that is smaller
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ def export_timm(
         raise OptionError(explain(error)) from error
     exported = export(model, out, preprocessing, classes, task)
     if gradient:
-        export_gradient(model, gradient_path(out), preprocessing)
+        export_gradient(model, companion_path(out, GRADIENT), preprocessing)
     return exported
 
 
@@ -79,14 +74,12 @@ def export(
         raise OptionError(f"the model has {count} classes, but {len(classes)} are named")
 
     example = {"image": torch.from_numpy(probes[:2])}
-    graph = _to_onnx(model, example, ["logits"], dynamic_shapes=({0: "images"},))
+    graph = to_onnx(model, example, ["logits"], dynamic_shapes=({0: "images"},))
     card = ModelCard(preprocessing=preprocessing, classes=classes and tuple(classes), task=task)
     card.write(graph)
     data = graph.SerializeToString()
     actual = Session(data, {"image": probes[:1]}, Device.CPU).run({"image": probes})["logits"]
-    difference = float(np.abs(actual - expected).max())
-    if not difference <= TOLERANCE * max(1, np.abs(expected).max()):
-        raise ModelError(f"the exported logits differ from PyTorch's by {difference:.3g}")
+    difference = check_logits(actual, expected)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(data)
     return Exported(card, outputs, difference)
@@ -105,39 +98,11 @@ def export_gradient(model: nn.Module, out: Path, preprocessing: Preprocessing) -
     weights = torch.linspace(1, -0.5, logits.shape[1])[None]
     (expected,) = torch.autograd.grad(logits, other, weights)
     inputs = {"image": example.detach(), "weights": weights}
-    graph = _to_onnx(gradient_module(model, *inputs.values()), inputs, ["gradient", "logits"])
+    graph = to_onnx(gradient_module(model, *inputs.values()), inputs, ["gradient", "logits"])
     data, feed = (
         graph.SerializeToString(),
         {"image": other.detach().numpy(), "weights": weights.numpy()},
     )
     actual = Session(data, feed, Device.CPU).run(feed)["gradient"]
-    # Rounding can flip a ReLU here and there, so the whole is compared, not each pixel.
-    if not np.linalg.norm(actual - expected.numpy()) <= 0.02 * float(expected.norm()):
-        raise ModelError("the exported gradient differs from PyTorch's")
+    check_gradient(actual, expected.numpy(), 0.02)
     out.write_bytes(data)
-
-
-def _to_onnx(
-    model: nn.Module, inputs: dict[str, torch.Tensor], outputs: list[str], **options: Any
-) -> onnx.ModelProto:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                model,
-                tuple(inputs.values()),
-                input_names=list(inputs),
-                output_names=outputs,
-                dynamo=True,
-                verbose=False,
-                **options,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        raise ModelError(f"PyTorch cannot export the model: {error}") from error
-    assert program is not None
-    proto: onnx.ModelProto = program.model_proto
-    graph = proto.graph
-    # The exporter attaches stack traces, with the paths of the machine that ran it.
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
-        part.ClearField("metadata_props")
-    return proto

@@ -5,18 +5,23 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import Tensor, nn
 
+from classifiers.losses import Loss
+
+Batch = tuple[Tensor, Tensor]  # images and their labels
+
 
 def train(
-    model: nn.Module, batches: Iterable[tuple[Tensor, Tensor]], steps: int, rate: float
+    model: nn.Module, batches: Iterable[Batch], loss: Loss, steps: int, rate: float
 ) -> Iterator[float]:
-    """Fit with AdamW on a one-cycle schedule, yielding the loss of each step."""
+    """Fit with AdamW on a one-cycle schedule, on the model's device, yielding each step's loss."""
+    device = next(model.parameters()).device
     optimiser = torch.optim.AdamW(model.parameters(), lr=rate, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps)
     model.train()
-    for _, (images, targets) in zip(range(steps), batches, strict=False):
-        loss = nn.functional.cross_entropy(model(images), targets, label_smoothing=0.05)
+    for _, (images, labels) in zip(range(steps), batches, strict=False):
+        value = loss(model(images.to(device)), labels.to(device))
         optimiser.zero_grad()
-        loss.backward()
+        value.backward()
         optimiser.step()
         schedule.step()
-        yield loss.item()
+        yield value.item()

@@ -8,6 +8,7 @@ import torch
 from timm.models.resnet import BasicBlock, ResNet
 
 from classifiers.export import export
+from classifiers.losses import classification_loss
 from classifiers.training import train
 from cli.demo.slices import PLANES, SIZE, random_slices
 from cli.demo.tour import MODEL
@@ -31,7 +32,8 @@ def main() -> None:
     torch.manual_seed(0)
     depths, widths = (2, 1, 1, 1), (24, 32, 48, 64)
     model = ResNet(BasicBlock, depths, len(PLANES), in_chans=1, channels=widths)  # type: ignore[arg-type]
-    for step, loss in enumerate(train(model, batches(seed=0), STEPS, RATE), 1):
+    losses = train(model, batches(seed=0), classification_loss, STEPS, RATE)
+    for step, loss in enumerate(losses, 1):
         if step % 100 == 0:
             say(f"step {step}: loss {loss:.3f}")
     export(model, MODEL, PREPROCESSING, PLANES)
