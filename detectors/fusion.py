@@ -27,6 +27,7 @@ from detectors.detector import Detector, Pass, Scores, State
 from detectors.gaussians import Gaussians
 from detectors.histograms import histograms
 from detectors.neighbours import nearest_distance, unit_length
+from detectors.smoothing import smoothed
 from detectors.spotter import SPOT, SPOT_MAP
 from detectors.surprise import Surprise
 from detectors.training import TrainingSet
@@ -78,7 +79,7 @@ class Fusion(Detector):
         return Scores(np.logaddexp.reduce(list(terms.values())), terms)
 
     def locate(self, network: Pass, state: State) -> Array:
-        return network.grid(SPOT.tap)
+        return smoothed(network.grid(SPOT.tap))
 
     def _normal(self, train: TrainingSet) -> State:
         gaussians = Gaussians.shrunk(_texture(train.activations), train.classes)

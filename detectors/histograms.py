@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt
 
 from detectors.activations import Activations, Array
 from detectors.detector import Detector, Pass, State
+from detectors.smoothing import smoothed
 from detectors.training import TrainingSet
 
 BINS = 150
@@ -55,8 +56,6 @@ class Histograms(Detector):
 
     def locate(self, network: Pass, state: State) -> Array:
         """Where pixels gather whose level is far commoner than usual. This is not the paper's."""
-        from scipy.ndimage import uniform_filter  # here, since it takes long to load
-
         pixels, deviation = network.pixels, state["deviation"]
         excess = (self.measure(network) - state["mean"]) / (
             deviation + 0.1 * deviation.mean() + 1e-9
@@ -65,7 +64,7 @@ class Histograms(Detector):
         found = np.zeros_like(pixels[:, 0], dtype=np.float32)
         for image, channel in np.ndindex(pixels.shape[:2]):
             found[image] += by_bin[image, channel][_bin(pixels[image, channel], self.bins)]
-        return np.asarray(uniform_filter(found, 3, axes=range(1, found.ndim)))
+        return smoothed(found)
 
 
 def _bin(pixels: Array, bins: int) -> Array:

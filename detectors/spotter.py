@@ -55,7 +55,9 @@ class Spotter(NamedTuple):
 def with_marks(pixels: Array, rng: np.random.Generator) -> Array:
     """(channels, *spatial) in 0-1, with flat boxes of any angle, from a hair to a patch."""
     result = pixels.copy()
-    places = np.meshgrid(*(np.linspace(0, 1, n) for n in pixels.shape[1:]), indexing="ij")
+    places = np.meshgrid(
+        *(np.linspace(0, 1, n) for n in pixels.shape[1:]), indexing="ij", sparse=True
+    )
     for _ in range(_MARKS):
         inside = (_in_rectangle if len(places) == 2 else _in_cuboid)(places, rng)
         colour = rng.random((1 if rng.random() < 0.7 else len(pixels), 1))
@@ -74,9 +76,11 @@ def _in_rectangle(places: Sequence[Array], rng: np.random.Generator) -> Array:
 
 def _in_cuboid(places: Sequence[Array], rng: np.random.Generator) -> Array:
     rotation, _ = np.linalg.qr(rng.normal(size=(3, 3)))
-    offsets = (np.stack(places, axis=-1) - rng.uniform(0.1, 0.9, 3)) @ rotation
-    inside: Array = (np.abs(offsets) < rng.uniform(0.04, 0.15, 3)).all(axis=-1)
-    return inside
+    x, y, z = (np.float32(place - rng.uniform(0.1, 0.9)) for place in places)
+    slabs = [
+        np.abs(a * x + b * y + c * z) < rng.uniform(0.04, 0.15) for a, b, c in rotation.tolist()
+    ]
+    return np.asarray(np.all(slabs, axis=0))
 
 
 def most_changed(before: Array, after: Array) -> Array:

@@ -11,6 +11,7 @@ from oodgate.data import Dataset
 from oodgate.runtime import Classifier
 from tests.support.graphs import tiny_classifier
 from tests.support.pictures import CLASSES, normal_files, write_class_folders
+from tests.support.volumes import RULE, tiny_unet, write_scans
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
@@ -89,3 +90,23 @@ def run(capsys):
         return printed
 
     return run
+
+
+@pytest.fixture(scope="session")
+def scans(tmp_path_factory):
+    """The data's flags, for a guard of volumes."""
+    folder = tmp_path_factory.mktemp("scans")
+    train, calibration = (write_scans(folder / str(n), range(n, n + 30)) for n in (1000, 2000))
+    return ["--train", train, "--calibration", calibration, RULE]
+
+
+@pytest.fixture(scope="session")
+def segmentation_bundle(tmp_path_factory, scans):
+    """The tiny U-Net, with an ensemble of two more that draw the outline elsewhere."""
+    folder = tmp_path_factory.mktemp("segmentation")
+    for name, level in (("unet", 0.5), ("unet.ensemble.1", 0.4), ("unet.ensemble.2", 0.6)):
+        tiny_unet(folder / f"{name}.onnx", level)
+    flags = [folder / "unet.onnx", *scans, "--also=all", "--out", folder / "bundle"]
+    with pytest.raises(SystemExit, match="0"):
+        main(["calibrate", *map(str, flags)])
+    return folder / "bundle"

@@ -5,11 +5,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
+from detectors import Array
 from oodgate.imaging.image import Image
 from oodgate.imaging.placement import Placement, Span
 
 # By the direction that they are stacked in: sagittal, coronal and axial slices, as DICOM has them.
 _AS_VIEWED = ("LIP", "PIL", "SPL")
+_THICK = 1.2  # times the other two sides of a voxel
 
 
 def _checked(letters: str) -> str:
@@ -23,7 +25,7 @@ Orientation = Annotated[str, AfterValidator(_checked)]
 
 
 def turned(stack: Image, orientation: str | None) -> Placement:
-    """To the nearest axes. None keeps the slices, and turns each as a viewer shows it.
+    """To the nearest axes. With None, the slices are the thick ones, else axial, and upright.
 
     A stack that does not say where it lies in the patient stays as it is.
     """
@@ -34,7 +36,14 @@ def turned(stack: Image, orientation: str | None) -> Placement:
     from nibabel import orientations  # here, since it takes long to load
 
     own = orientations.io_orientation(stack.affine)
-    wanted = orientations.axcodes2ornt(orientation or _AS_VIEWED[int(own[0, 0])])
+    wanted = orientations.axcodes2ornt(orientation or _as_viewed(stack.affine, own))
     places, directions = orientations.ornt_transform(own, wanted).T
     spans = [s if d > 0 else s.mirrored(s.length) for s, d in zip(spans, directions, strict=True)]
     return Placement(shape, tuple(spans), tuple(np.argsort(places).tolist()))
+
+
+def _as_viewed(affine: Array, own: Array) -> str:
+    """By the geometry alone: the order of a file's axes says little of how it was acquired."""
+    sides = np.linalg.norm(affine[:3, :3], axis=0)
+    _, middle, longest = np.argsort(sides)
+    return _AS_VIEWED[int(own[longest, 0]) if sides[longest] > _THICK * sides[middle] else 2]

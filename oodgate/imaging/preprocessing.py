@@ -37,7 +37,7 @@ class Preprocessing(Normalisation):
     slices: bool = False
     """Whether a verdict is on a study, whose slices or frames the model sees one by one."""
     orientation: Orientation | None = None
-    """Where slices, rows and columns run. None: the file's own slices, as a viewer shows them."""
+    """Where slices, rows and columns run. None: its thick slices, else axial ones, upright."""
 
     @model_validator(mode="after")
     def _check_geometry(self) -> Self:

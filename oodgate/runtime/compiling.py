@@ -23,7 +23,7 @@ class CompiledFusion(Detector):
         return Scores(activations[SCORE][:, 0], terms)
 
     def locate(self, network: Pass, state: State) -> Array:
-        return network.grid(SPOT.tap)
+        return Fusion().locate(network, state)
 
 
 def add_fusion(graph: Editor, fusion: Fusion, state: State) -> None:

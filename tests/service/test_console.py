@@ -58,14 +58,19 @@ def test_a_dropped_image_shows_its_class_its_verdict_and_its_place(page):
     expect(result.locator("h3")).to_contain_text("green")
     marker, threshold = marker_and_threshold()
     assert marker < threshold
+    expect(result.locator("figcaption")).to_have_text("No one place stands out")
 
     drop(page, *strange_files(1))
     expect(result).to_contain_text("Flagged: do not rely on the class")
     marker, threshold = marker_and_threshold()
     assert marker > threshold
+    expect(result.locator("figcaption")).to_contain_text("Strangest at")
+    expect(result.locator("figure img")).to_have_js_property("naturalWidth", 32)
 
     page.set_input_files("#file", {"name": "a.pdf", "mimeType": "text/plain", "buffer": b"%PDF"})
-    expect(result).to_have_text("Not judged: the file is not a PNG, JPEG, TIFF, BMP, DICOM or NIfTI image, or a zip")
+    expect(result).to_have_text(
+        "Not judged: the file is not a PNG, JPEG, TIFF, BMP, DICOM or NIfTI image, or a zip"
+    )
 
 
 def test_an_alarm_shows_by_itself_and_an_operator_acknowledges_it(page, server):

@@ -10,6 +10,7 @@ from oodgate import DataError, Guard
 from oodgate.data import Dataset, Sample
 from tests.support.graphs import tiny_classifier
 from tests.support.pictures import encode, normal, strange
+from tests.support.volumes import noisy, scan, tiny_volume_classifier, write_scans
 
 OOD_LISTS = {
     "midog": {"1b": "shift", "1c": "shift", "2": "near", "6a": "near", "ccagt": "far"},
@@ -67,6 +68,24 @@ def test_a_benchmark_runs_from_its_own_lists_by_one_command(run, benchmark, tmp_
     assert "whose images are absent" in printed
 
 
+def test_oasis3_runs_on_volumes_of_128(run, tmp_path):
+    lists = {"train": range(5), "valid": range(5, 7), "test": range(7, 9)}
+    lists = {f"{split}_oasis3": (seeds, scan) for split, seeds in lists.items()}
+    odd = "valid_oasis3_near", "test_oasis3_ct_near"
+    absent = "scanner_csid t2w_csid atlas_near brats_near heart_far chaos_inPhase_far"
+    for name in (*lists, *odd, *(f"test_oasis3_{suffix}" for suffix in absent.split())):
+        seeds, make = lists.get(name, ([9], noisy if name in odd else None))
+        lines = "".join(f"{name}/{seed}/{seed}.nii.gz {seed % 2}\n" for seed in seeds)
+        write_list(tmp_path, "oasis3", name, []).write_text(lines)
+        for seed in seeds if make else ():
+            write_scans(tmp_path / "oasis" / name / str(seed), [seed], make)
+    model = tiny_volume_classifier(tmp_path / "model.onnx", (128,) * 3, stride=8)
+    printed = run("openmibood", "oasis3", tmp_path, model, "--also=knn", "--out", tmp_path / "out")
+    assert "foreground to 128x128x128, intensity zscore" in printed
+    results = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert results["means"]["fusion"]["near"]["auroc"] == 1
+
+
 def test_the_lists_of_oasis3_point_into_oasis_and_minus_one_is_no_label(tmp_path):
     listing = write_list(tmp_path, "oasis3", "test_oasis3", [])
     listing.write_bytes(b"OASIS3/OAS1/t1.nii.gz 1\r\n\r\nOASIS3/OAS2/t1.nii.gz -1\r\n")
@@ -105,11 +124,11 @@ def test_medmnist_with_a_held_out_class(run, model, tmp_path):
     assert (results["detectors"]["fusion"]["held_out"]["auroc"], results["warnings"]) == (1, [])
 
 
-def test_a_3d_or_pickled_medmnist_file_is_refused(tmp_path):
-    volumes, objects = np.zeros((2, 9, 9, 9), np.uint8), np.array([{}, {}])
+def test_a_malformed_or_pickled_medmnist_file_is_refused(tmp_path):
+    volumes, objects = np.zeros((2, 9), np.uint8), np.array([{}, {}])
     np.savez(tmp_path / "a.npz", val_images=volumes, val_labels=[0, 1], test_images=objects)
     for split, cause in (
-        ("val", "must hold 2D images"),
+        ("val", "must hold"),
         ("test", "not a whole"),
         ("dev", "name one of"),
     ):
