@@ -1,4 +1,4 @@
-"""A 3D U-Net (arXiv:1606.06650) that is small enough to train on a CPU."""
+"""A 3D U-Net for the methods of Vasiliuk et al. (arXiv:2306.13528), small enough for a CPU."""
 
 from itertools import pairwise
 

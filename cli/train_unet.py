@@ -43,6 +43,7 @@ def train_unet(
     if out.is_dir():
         raise OptionError(f"--out must be a file, such as {out / 'unet.onnx'}")
     require("torch", "torch", "onnxscript")
+    from classifiers import foreign_patches
     from classifiers.unet_data import TrainingData
     from classifiers.unet_training import Trainer
 
@@ -54,7 +55,7 @@ def train_unet(
             "Wrote": model,
             "Companions": ", ".join(path.name for path in companions) or "none",
             "Preprocessing": training.preprocessing,
-            "Classes": ", ".join(training.classes or ("normal", "foreign")),
+            "Classes": ", ".join(training.classes or foreign_patches.CLASSES),
         }
     )
     if training.classes is None:

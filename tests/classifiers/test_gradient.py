@@ -56,7 +56,7 @@ def test_odin_on_a_vit_agrees_with_pytorch_ood(tmp_path):
 
 def test_a_gradient_graph_that_is_left_from_another_model_is_not_used(resnet, model, tmp_path):
     (tmp_path / "tiny.onnx").write_bytes(model.read_bytes())
-    (tmp_path / "tiny.gradient.onnx").write_bytes(resnet[1].gradient)
+    (tmp_path / "tiny.gradient.onnx").write_bytes(resnet[1].companions["gradient"])
     odin = [DETECTORS["odin"]()]
     with pytest.raises(UnsupportedError, match="another model's"):
         network_of(Classifier.load(tmp_path / "tiny.onnx"), odin)(
