@@ -7,7 +7,7 @@
 
 Volumes get a fourth, since their networks learn from few scans and see little of the acquisition.
 
-    histogram    the log Mahalanobis distance of the roots of the intensities' histogram
+    histogram    the log Mahalanobis distance of the shares of voxels below each of a few levels
 
     score = log sum_w weight_w exp(surprise_w)
 
@@ -40,6 +40,7 @@ TEXTURE = (
 )
 WITNESSES = ("acquisition", "content", "spot")
 HISTOGRAM = "histogram"
+_LEVELS = 15  # finer bins would mostly see how a scan's values were rounded
 LEAST_DISTANCE = 1e-9  # squared; a training image lies at distance 0 from itself
 
 
@@ -57,7 +58,10 @@ class Fusion(Detector):
         return self.model_copy(update={"weights": self.weights | {HISTOGRAM: 1.0}})
 
     def measure(self, network: Pass) -> Array | None:
-        return np.sqrt(histograms(network.pixels)) if HISTOGRAM in self.weights else None
+        if HISTOGRAM not in self.weights:
+            return None
+        by_channel = histograms(network.pixels, _LEVELS).reshape(len(network.pixels), -1, _LEVELS)
+        return by_channel.cumsum(axis=2)[..., :-1].reshape(len(by_channel), -1)
 
     def fit(self, train: TrainingSet) -> State:
         train = train.thinned()

@@ -13,11 +13,10 @@ from detectors.detector import Detector, Pass, State
 from detectors.smoothing import smoothed
 from detectors.training import TrainingSet
 
-BINS = 150
 _AT_ONCE = 2**16  # pixels, so that their indices stay in the cache
 
 
-def histograms(pixels: Array, bins: int = BINS) -> Array:
+def histograms(pixels: Array, bins: int) -> Array:
     """(images, channels * bins), of (images, channels, *spatial) in any layout."""
     counts = np.zeros((*pixels.shape[:2], bins))
     for plane in np.ndindex(pixels.shape[:2]):
@@ -31,7 +30,7 @@ def histograms(pixels: Array, bins: int = BINS) -> Array:
 class Histograms(Detector):
     works_with = ("class", "mask", "nothing")
 
-    bins: PositiveInt = BINS
+    bins: PositiveInt = 150
     variance: float = Field(0.9999, gt=0, lt=1)
 
     def measure(self, network: Pass) -> Array:

@@ -34,7 +34,7 @@ ROUNDS = 5
 def phantom(seed: int, side: int) -> Array:
     """One slice in Hounsfield units: a noisy disc of water in air."""
     body = np.hypot(*np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]) < 0.8
-    return np.random.default_rng(seed).normal(1000 * body - 1000, 20).astype(np.int16)
+    return np.asarray(np.random.default_rng(seed).normal(1000 * body - 1000, 20), np.int16)
 
 
 def write_series(folder: Path) -> Path:

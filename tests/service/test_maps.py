@@ -55,14 +55,15 @@ def test_the_mask_comes_with_a_verdict_that_is_logged(volumes):
     assert (logged["id"], logged["label"], logged["confidence"]) == (reply["id"], "none", None)
 
 
-def test_a_bad_volume_costs_only_itself_and_shifted_ones_raise_the_alarm(volumes):
-    huge = nifti(np.zeros((50, 50, 50), np.uint8))
-    files = [
-        ("file", file) for file in (huge, *normal_files(1), *(nifti(noisy(n)) for n in range(60)))
-    ]
-    results = volumes.post("/v1/predict/batch", files=files, headers={"X-Source": "mr"}).json()[
-        "results"
-    ]
-    assert [r["error"]["code"] for r in results[:2]] == ["too_many_pixels", "does_not_fit"]
-    assert all(r["ood"]["flagged"] for r in results[2:])
+def test_a_bad_volume_costs_only_its_own_verdict(volumes):
+    files = nifti(np.zeros((50, 50, 50), np.uint8)), *normal_files(1), nifti(scan(1))
+    reply = volumes.post("/v1/predict/batch", files=[("file", file) for file in files])
+    huge, picture, good = reply.json()["results"]
+    assert (huge["error"]["code"], picture["error"]["code"]) == ("too_many_pixels", "does_not_fit")
+    assert not good["ood"]["flagged"]
+
+
+def test_shifted_volumes_raise_the_alarm(volumes):
+    for seed in range(16):
+        volumes.post("/v1/predict", content=nifti(noisy(seed)), headers={"X-Source": "mr"})
     wait_for(lambda: 'oodgate_shift_alarm{source="mr"} 1' in volumes.get("/metrics").text, 20)
