@@ -15,7 +15,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 import typer
-from pydicom import Dataset, FileMetaDataset, uid
+from pydicom import Dataset, FileMetaDataset, dcmread, uid
+from pydicom.pixels import apply_modality_lut
 
 from benchmarks.corpus import oodgate
 from benchmarks.tables import check_target
@@ -60,6 +61,13 @@ def write_small(folder: Path, seeds: range) -> Path:
     return folder
 
 
+def read_with_pydicom(series: Path) -> Array:
+    files = sorted(map(dcmread, series.iterdir()), key=lambda file: file.ImagePositionPatient[2])
+    return np.stack(
+        [apply_modality_lut(file.pixel_array, file).astype(np.float32) for file in files]
+    )
+
+
 def seconds(work: Callable[[Path], object], series: Path) -> float:
     start = time.perf_counter()
     work(series)
@@ -90,15 +98,14 @@ def main() -> None:
                 "calibrate", "--train", train, "--calibration", calibration, *flags, "--out", bundle
             )
             guard = Guard.load(bundle)
-            pairs = [
-                (seconds(guard.read, series), seconds(guard.predict, series)) for _ in range(ROUNDS)
-            ]
-            reading, judging = np.median(pairs, axis=0)
+            works = guard.read, read_with_pydicom, guard.predict
+            own, plain, judging = np.median(
+                [[seconds(w, series) for w in works] for _ in range(ROUNDS)], axis=0
+            )
             peak = peak_megabytes("score", bundle, series, "--out", work / "results.csv")
             met += [
-                check_target(
-                    f"{name}: judging over reading ({reading:.2f} s)", judging / reading, high=2
-                ),
+                check_target(f"{name}: judging over oodgate's reading", judging / own, high=2),
+                check_target(f"{name}: judging over pydicom's reading", judging / plain, high=2),
                 check_target(f"{name}: peak MB", peak, high=2000),
             ]
     raise typer.Exit(not all(met))

@@ -47,6 +47,7 @@ class _Child:
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            pipesize=2**20,  # a scan passes through each way
             stderr=subprocess.DEVNULL,  # the codecs' warnings quote the file
         )
 
