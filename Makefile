@@ -47,7 +47,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.test: pyproject.toml $(PINS) | $(BIN)/python
-	$(INSTALL) --editable '.[cpu,demo,postgres,torch,load,gpl-codecs,dev]'
+	$(INSTALL) --editable '.[cpu,demo,postgres,prompts,load,gpl-codecs,dev]'
 	@touch $@ .venv/.demo
 
 .venv/gpu/.installed: pyproject.toml $(PINS) | $(BIN)/python

@@ -43,9 +43,9 @@ def train_unet(
     if out.is_dir():
         raise OptionError(f"--out must be a file, such as {out / 'unet.onnx'}")
     require("torch", "torch", "onnxscript")
-    from classifiers import foreign_patches
-    from classifiers.unet_data import TrainingData
-    from classifiers.unet_training import Trainer
+    from classifiers.segmentation import foreign_patches
+    from classifiers.segmentation.data import TrainingData
+    from classifiers.segmentation.trainer import Trainer
 
     training = TrainingData.read(dataset, chosen, options.names(classes), track)
     out.parent.mkdir(parents=True, exist_ok=True)

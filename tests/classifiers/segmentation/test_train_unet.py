@@ -7,8 +7,8 @@ import onnxruntime
 import pytest
 import torch
 
-from classifiers import unet, unet_training
-from classifiers.unet_export import segmenter_graph
+from classifiers.segmentation import trainer, unet
+from classifiers.segmentation.export import segmenter_graph
 from cli.train_unet import train_unet
 from oodgate import ModelError
 from oodgate.imaging import VolumePreprocessing
@@ -38,7 +38,7 @@ def _small():
     torch.set_num_threads(1)  # on a busy machine, threads would mostly wait for each other
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(unet, "WIDTHS", unet.WIDTHS[:2])
-        patch.setattr(unet_training, "MEMBERS", 2)
+        patch.setattr(trainer, "MEMBERS", 2)
         yield
     torch.set_num_threads(threads)
 
@@ -102,7 +102,7 @@ def test_g_odin_gives_cosines_that_segment(trained):
 
 
 def test_without_masks_the_model_is_the_first_of_mood_1(trained, lists, run, tmp_path, monkeypatch):
-    monkeypatch.setattr(unet_training, "MEMBERS", 1)
+    monkeypatch.setattr(trainer, "MEMBERS", 1)
     out = tmp_path / "unet.onnx"
     printed = run("train-unet", lists / "bare.csv", "--out", out, "--also=mood-1", "--steps=30")
     assert "is MOOD-1's first member" in printed

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from classifiers.scans import read_image, read_scan
-from classifiers.unet import STRIDE
-from classifiers.windows import Scan, Size
+from classifiers.segmentation.scans import read_image, read_scan
+from classifiers.segmentation.unet import STRIDE
+from classifiers.segmentation.windows import Scan, Size
 from oodgate.data import Dataset
 from oodgate.errors import DataError, OptionError
 from oodgate.imaging import PreprocessingOptions, Resize, VolumePreprocessing

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from classifiers.scans import read_scan
-from classifiers.unet_data import TrainingData
+from classifiers.segmentation.data import TrainingData
+from classifiers.segmentation.scans import read_scan
 from oodgate.data import Dataset, Sample
 from oodgate.errors import DataError, OptionError
 from oodgate.imaging import PreprocessingOptions, VolumePreprocessing

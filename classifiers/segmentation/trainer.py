@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from classifiers import foreign_patches, mc_dropout
-from classifiers.foreign_patches import Foreignness, patched_window
-from classifiers.g_odin import CosineHead
 from classifiers.losses import segmentation_loss
+from classifiers.segmentation import foreign_patches, mc_dropout
+from classifiers.segmentation.data import Track, TrainingData
+from classifiers.segmentation.export import g_odin_graph, segmenter_graph
+from classifiers.segmentation.foreign_patches import Foreignness, patched_window
+from classifiers.segmentation.g_odin import CosineHead
+from classifiers.segmentation.unet import UNet, linear_head
+from classifiers.segmentation.windows import Draw, batches, random_window
 from classifiers.training import train
-from classifiers.unet import UNet, linear_head
-from classifiers.unet_data import Track, TrainingData
-from classifiers.unet_export import g_odin_graph, segmenter_graph
-from classifiers.windows import Draw, batches, random_window
 from oodgate.runtime import ModelCard, Task
 from oodgate.runtime.companions import companion_path, companion_paths
 

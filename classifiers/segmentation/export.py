@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 from classifiers.conversion import check_gradient, check_logits, to_onnx
-from classifiers.g_odin import Stepped
-from classifiers.unet import UNet
+from classifiers.segmentation.g_odin import Stepped
+from classifiers.segmentation.unet import UNet
 from detectors import Array
 from oodgate.imaging import VolumePreprocessing
 from oodgate.imaging.probes import probe_tensors

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from scipy.ndimage import uniform_filter
 from torch import Tensor, nn
 
-from classifiers.windows import Scan, Size, box, random_window
+from classifiers.segmentation.windows import Scan, Size, box, random_window
 from detectors import Array
 
 CLASSES = ("normal", "foreign")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from classifiers.gradient import gradient_module
-from classifiers.unet import WIDTHS, UNet
+from classifiers.segmentation.unet import WIDTHS, UNet
 from oodgate.imaging import VolumePreprocessing
 
 STEP = 0.02  # of the range from black to white; the paper's for MRI

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from classifiers.windows import Scan
+from classifiers.segmentation.windows import Scan
 from detectors import Array
 from oodgate.data import Sample
 from oodgate.errors import DataError, RefusalError
