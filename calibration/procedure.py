@@ -45,7 +45,7 @@ def calibrate(
         (model, model.preprocessing) if isinstance(model, Classifier) else (None, model)
     )
     task = classifier.task if classifier else Task.NONE
-    selection = Selection.asked_for(options, task, recipe)
+    selection = Selection.asked_for(options, model)
     if recipe.takes_stacks:
         train, calibration, *ood = (each.as_studies() for each in (train, calibration, *ood))
         validation = validation and validation.as_studies()

@@ -15,10 +15,12 @@ from detectors import (
     detector_names,
     find_detector,
 )
+from detectors.spotter import SPOT
 from oodgate.errors import OptionError
 from oodgate.imaging import Recipe, VolumePreprocessing
 from oodgate.imaging.probes import probe_tensors
-from oodgate.runtime import Runner, Task
+from oodgate.runtime import Classifier, Runner, Task
+from oodgate.runtime.taps import NAMED_OUTPUTS
 
 _MODELS = {"class": "a classifier", "mask": "a segmentation model", "nothing": "no model"}
 
@@ -33,17 +35,12 @@ class Selection:
     aurocs: dict[str, float] = field(default_factory=dict)  # of held-out against OOD images
 
     @classmethod
-    def asked_for(cls, options: Options, task: Task, preprocessing: Recipe) -> "Selection":
+    def asked_for(cls, options: Options, model: Classifier | Recipe) -> "Selection":
         selection, named = cls(options), (options.detector, *options.also)
         everything = detector_names() if {ALL, AUTO} & {*named} else []
         for name in dict.fromkeys(n for n in (*named, *everything) if n not in (ALL, AUTO)):
             try:
-                detector = find_detector(name)()
-                if task.answer not in detector.works_with:
-                    models = " or ".join(_MODELS[answer] for answer in detector.works_with)
-                    raise UnsupportedError(f"it needs {models}")
-                if isinstance(preprocessing, VolumePreprocessing):
-                    detector = detector.for_volumes()
+                detector = _suited(find_detector(name)(), model)
                 selection.candidates[name] = detector.candidates() if options.tune else [detector]
             except UnsupportedError as reason:
                 selection._leave_out(name, reason)
@@ -120,3 +117,16 @@ class Selection:
             raise OptionError(f"the detector {name} cannot be used: {reason}") from reason
         self.left_out[name] = str(reason)
         self.candidates.pop(name, None)
+
+
+def _suited(detector: Detector, model: Classifier | Recipe) -> Detector:
+    task, taps, recipe = Task.NONE, set(), model
+    if isinstance(model, Classifier):
+        task, taps, recipe = model.task, {*model.taps, SPOT.tap}, model.preprocessing
+    if task.answer not in detector.works_with:
+        models = " or ".join(_MODELS[answer] for answer in detector.works_with)
+        raise UnsupportedError(f"it needs {models}")
+    if absent := sorted({need.tap for need in detector.all_needs} - taps):
+        source = ", as `oodgate prompt` writes it" * (absent[0] in NAMED_OUTPUTS)
+        raise UnsupportedError(f"it needs a model with the tap {absent[0]}{source}")
+    return detector.for_volumes() if isinstance(recipe, VolumePreprocessing) else detector

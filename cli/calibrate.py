@@ -53,6 +53,14 @@ def calibrate(
     ] = Precision.FP32,
     classes: options.ClassesOption = None,
     task: options.TaskOption = None,
+    decision_threshold: Annotated[
+        float | None,
+        Option(
+            metavar="P",
+            help="Predict the second of two classes from here.",
+            rich_help_panel="Model",
+        ),
+    ] = None,
     tap: options.TapOption = None,
     size: options.SizeOption = None,
     mean: options.MeanOption = None,
@@ -118,7 +126,9 @@ def calibrate(
             {"Model": "none, so the guard sees intensities alone", "Preprocessing": guarded}
         )
     else:
-        classifier = Classifier.load(model, chosen, taps=options.taps(tap), task=task)
+        classifier = Classifier.load(
+            model, chosen, taps=options.taps(tap), task=task, decision_threshold=decision_threshold
+        )
         guarded = by_slices_where_due(classifier, chosen, calibration_set, choices.limits)
         _describe(guarded, has_mean=bool(mean))
     report = offline.calibrate(

@@ -15,6 +15,8 @@ def show_report(report: Report, out: Path) -> None:
     of_model: dict[str, object] = (
         {"Classes": ", ".join(manifest.classes)} if manifest.classes else {}
     )
+    if cut := manifest.decision_threshold:
+        of_model["Decision"] = f"{manifest.classes[1]}, from a probability of {cut:g}"
     if manifest.task.classifies:
         of_model |= {"Accuracy": _accuracy(report), "Precision": _precision(report)}
     show_fields(

@@ -1,7 +1,7 @@
 """What a detector is given: the parts of one forward pass that it asked for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -48,6 +48,7 @@ class Activations:
     arrays: Mapping[Need | str, Array]
     multilabel: bool = False
     slices: Slices | None = None
+    decision_threshold: float | None = None  # the least probability of the second of two classes
 
     def as_study(self) -> Self:
         """These slices as one image: the mean of their classes, or any slice's findings."""
@@ -56,16 +57,17 @@ class Activations:
             logs = self[LOGITS] - np.logaddexp.reduce(self[LOGITS], axis=1, keepdims=True)
             logits = np.logaddexp.reduce(logs, keepdims=True)
         arrays: dict[Need | str, Array] = {LOGITS: logits if self.finite.all() else logits * np.nan}
-        return type(self)(arrays, self.multilabel, Slices(self, np.array([len(self)])))
+        return replace(self, arrays=arrays, slices=Slices(self, np.array([len(self)])))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         first = parts[0]
         arrays = {need: np.concatenate([p.arrays[need] for p in parts]) for need in first.arrays}
         if not (studies := [part.slices for part in parts if part.slices]):
-            return cls(arrays, first.multilabel)
+            return replace(first, arrays=arrays)
         activations, counts = zip(*studies, strict=True)
-        return cls(arrays, first.multilabel, Slices(cls.join(activations), np.concatenate(counts)))
+        slices = Slices(cls.join(activations), np.concatenate(counts))
+        return replace(first, arrays=arrays, slices=slices)
 
     def __len__(self) -> int:
         return len(self.arrays[LOGITS])
@@ -80,7 +82,7 @@ class Activations:
             by_study, studies = slices.by_study, np.arange(len(self))[rows]
             taken = np.array([row for study in studies for row in by_study[study]], dtype=np.intp)
             slices = Slices(slices.activations.take(taken), slices.counts[rows])
-        return type(self)(arrays, self.multilabel, slices)
+        return replace(self, arrays=arrays, slices=slices)
 
     @property
     def finite(self) -> Array:
@@ -90,7 +92,9 @@ class Activations:
 
     @property
     def predicted(self) -> Array:
-        """(images,): the most probable class or finding."""
+        """(images,): the most probable class or finding, unless a decision threshold says else."""
+        if self.decision_threshold is not None:
+            return (self.probabilities[:, 1] >= self.decision_threshold).astype(np.intp)
         classes: Array = self.arrays[LOGITS].argmax(axis=1)
         return classes
 

@@ -7,7 +7,7 @@ NO_CLASS = "none"
 
 class Prediction(Record):
     label: str
-    """The most probable class, or finding."""
+    """The most probable class or finding, or the one that a decision threshold chooses."""
     confidence: float
     """The model's probability for `label`."""
     probabilities: dict[str, float]

@@ -73,6 +73,8 @@ class Info(Record):
     precision: Precision
     task: Task
     classes: tuple[str, ...]
+    decision_threshold: float | None
+    """The least probability at which the second of two classes is predicted, if it was tuned."""
     preprocessing: Recipe
     detector: str
     """The one that decides."""

@@ -46,6 +46,10 @@ class Manifest(Record):
         return self.graphs[MODEL].precision if self.graphs else Precision.FP32
 
     @property
+    def decision_threshold(self) -> float | None:
+        return self.graphs[MODEL].decision_threshold if self.graphs else None
+
+    @property
     def labels(self) -> tuple[str, ...]:
         """What the log, the metrics and the charts tell verdicts apart by."""
         return self.classes if self.task.classifies else (NO_CLASS,)

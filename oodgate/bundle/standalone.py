@@ -55,6 +55,7 @@ def standalone(bundle: Bundle, bundle_id: str, *, takes_pixels: bool) -> onnx.Mo
     model.ir_version = max(model.ir_version, 4)  # before which each weight had to be an input
     described = manifest.model_dump(mode="json", include={"classes", "preprocessing", "promise"})
     described |= {"bundle": bundle_id, "witnesses": WITNESSES}
+    described["decision_threshold"] = manifest.decision_threshold
     described["threshold"] = manifest.detectors[FUSION].threshold
     onnx.helper.set_model_props(model, {"oodgate.guard": json.dumps(described)})
     return model

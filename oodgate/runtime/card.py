@@ -1,10 +1,10 @@
 """What a model file says about itself. `oodgate export` writes it; other files have none."""
 
 from enum import StrEnum
-from typing import Self
+from typing import Annotated, Self
 
 import onnx
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from detectors import Answer
 from oodgate.errors import ModelError, explain
@@ -12,6 +12,9 @@ from oodgate.imaging import Recipe
 from oodgate.record import Record
 
 _KEY = "oodgate"
+
+DecisionThreshold = Annotated[float, Field(gt=0, lt=1)]
+"""Of two classes, the second is predicted where its probability is at least this."""
 
 
 class Task(StrEnum):
@@ -33,6 +36,7 @@ class ModelCard(Record):
     preprocessing: Recipe | None = None
     classes: tuple[str, ...] | None = None
     task: Task | None = None
+    decision_threshold: DecisionThreshold | None = None
 
     @classmethod
     def read(cls, model: onnx.ModelProto) -> Self:

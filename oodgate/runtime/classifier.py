@@ -28,6 +28,7 @@ from oodgate.runtime.spotting import with_spotter
 from oodgate.runtime.survey import Survey, survey
 from oodgate.runtime.tapped import Batching, GraphEntry, Tapped
 from oodgate.runtime.taps import (
+    NAMED_OUTPUTS,
     ROLES,
     Tap,
     assign_roles,
@@ -65,13 +66,15 @@ class Classifier:
         *,
         taps: Mapping[str, str] | None = None,
         task: Task | None = None,
+        decision_threshold: float | None = None,
     ) -> Self:
         """Read and run the model. `taps` maps a role to a tensor's name, in place of the search."""
         model = _read(path)
         card, signature = ModelCard.read(model), Signature.read(model.graph)
         preprocessing = _preprocessing(options, card, signature)
         tensors = trace(model.graph, signature.name, signature.channels_last)
-        chosen = {role: _named(role, name, tensors) for role, name in (taps or {}).items()}
+        named = {o.name: o.name for o in model.graph.output if o.name in NAMED_OUTPUTS}
+        chosen = {role: _named(role, n, tensors) for role, n in {**named, **(taps or {})}.items()}
         output = chosen.pop("logits") if "logits" in chosen else _output(model, tensors)
         logits, squashing = before_squashing(output)
 
@@ -102,6 +105,13 @@ class Classifier:
         found = assign_roles(maps or [candidates[signature.name]])
         found |= {"features": features, "logits": candidates[logits.name]}
         found |= {role: candidates[tensor.name] for role, tensor in chosen.items()}
+
+        if decision_threshold is not None:
+            card = ModelCard.model_validate(dict(card) | {"decision_threshold": decision_threshold})
+        if card.decision_threshold and (
+            task is not Task.MULTICLASS or found["logits"].channels > 2
+        ):
+            raise OptionError("a decision threshold is for a classifier of two classes")
 
         outputs = seen.logits
         sums_to_one = bool((outputs >= 0).all()) and np.allclose(outputs.sum(axis=1), 1, atol=1e-4)
@@ -135,7 +145,12 @@ class Classifier:
         """With an output for each of these needs."""
         ends = self.signature, self.preprocessing
         graph = with_pooling(self.model, *ends, self.taps, needs, take_log=self.gives_probabilities)
-        entry = GraphEntry(batching=self.batching, precision=self.precision, taps=self.taps)
+        entry = GraphEntry(
+            batching=self.batching,
+            precision=self.precision,
+            taps=self.taps,
+            decision_threshold=self.card.decision_threshold,
+        )
         return Tapped(graph, entry, self.companions)
 
     def network(self, needs: Iterable[Need], device: Device = Device.AUTO) -> Network:

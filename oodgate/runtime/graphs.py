@@ -23,7 +23,7 @@ class Graphs:
         open_session: Callable[[bytes, Mapping[str, Array]], Session],
         sample: Array,
     ) -> None:
-        self.taps = tapped.entry.taps
+        self.taps, self.decision_threshold = tapped.entry.taps, tapped.entry.decision_threshold
         self.main = open_session(tapped.graph, feed(sample))
         self.companions: dict[str, Session] = {}
         self._graph, self._beside, self._open = tapped.graph, tapped.companions, open_session

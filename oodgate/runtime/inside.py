@@ -32,6 +32,7 @@ class Inside(Run):
     ) -> None:
         super().__init__(preprocessing, images, count)
         self.graphs, self.multilabel = graphs, multilabel
+        self.decision_threshold = graphs.decision_threshold
         self.outputs = graphs.main.run(feed(images), [output_name(need) for need in needs])
 
     def pooled(self, need: Need) -> Array:

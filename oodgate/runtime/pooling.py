@@ -14,6 +14,7 @@ from oodgate.imaging import Recipe
 from oodgate.runtime.editor import Editor
 from oodgate.runtime.inputs import adapt_input
 from oodgate.runtime.signature import Signature
+from oodgate.runtime.tail import prune
 from oodgate.runtime.taps import Tap
 
 _SAMPLE = 1024  # positions; on the benchmarks, fusion detects as well with these as with all
@@ -50,6 +51,8 @@ def with_pooling(
             floor = graph.constant(np.finfo(np.float32).tiny)
             pooled = graph.add("Log", graph.add("Max", pooled, floor))
         graph.expose(graph.reshape(pooled, -1, tap.channels, name=name), ["images", tap.channels])
+    if len(model.graph.output) > 1:  # the runtime would compute the others all the same
+        prune(graph.graph)
     result = graph.finished()
     if result.ByteSize() >= 2**31:
         raise ModelError("the model is larger than 2 GiB, which a bundle cannot hold")

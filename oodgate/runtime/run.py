@@ -11,6 +11,7 @@ from oodgate.imaging import Recipe
 
 class Run:
     multilabel = False
+    decision_threshold: float | None = None
 
     def __init__(self, preprocessing: Recipe, images: Array, count: int | None = None) -> None:
         """The images may be compact. Those after the first `count` only fill the batch."""
@@ -20,7 +21,8 @@ class Run:
         needs = {need for d in detectors for need in d.needs if need.pooling != "map"}
         arrays: dict[Need | str, Array] = {need: self.pooled(need) for need in needs | {LOGITS}}
         arrays |= {d.key: found for d in detectors if (found := d.measure(self)) is not None}
-        return Activations(arrays, self.multilabel).take(slice(self.count))
+        found = Activations(arrays, self.multilabel, decision_threshold=self.decision_threshold)
+        return found.take(slice(self.count))
 
     def labels(self) -> Array | None:
         return None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pydantic import PositiveInt
 
 from oodgate.record import Record
+from oodgate.runtime.card import DecisionThreshold
 from oodgate.runtime.precision import Precision
 from oodgate.runtime.taps import Tap
 
@@ -21,6 +22,7 @@ class GraphEntry(Record):
     batching: Batching
     precision: Precision = Precision.FP32
     taps: dict[str, Tap]
+    decision_threshold: DecisionThreshold | None = None
 
 
 class Tapped(NamedTuple):

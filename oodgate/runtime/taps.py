@@ -9,7 +9,8 @@ from oodgate.record import Record
 from oodgate.runtime.dataflow import Tensor
 
 STAGES = ("stage1", "stage2", "stage3", "stage4")
-ROLES = ("stem", "early", *STAGES, "features", "logits")
+NAMED_OUTPUTS = ("cosines", "patch_cosines")  # of a vision-language model
+ROLES = ("stem", "early", *STAGES, "features", "logits", *NAMED_OUTPUTS)
 
 _SQUASHING = ("Softmax", "LogSoftmax", "Sigmoid", "QLinearSoftmax", "QLinearSigmoid")
 _REPACKING = (

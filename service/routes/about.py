@@ -23,6 +23,7 @@ def router(gate: Gate) -> APIRouter:
             precision=manifest.precision,
             task=manifest.task,
             classes=manifest.classes,
+            decision_threshold=manifest.decision_threshold,
             preprocessing=manifest.preprocessing,
             detector=manifest.detector,
             threshold=guard.threshold.value,
