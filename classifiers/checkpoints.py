@@ -57,11 +57,22 @@ def _read(checkpoint: Path) -> dict[str, Tensor]:
 
 
 def _check_fit(given: Mapping[str, Tensor], wanted: Mapping[str, Tensor], what: str) -> None:
-    faults: dict[str, Collection[str]] = {
-        "missing": [k for k in wanted if k not in given and not k.endswith("num_batches_tracked")],
-        "unexpected": given.keys() - wanted.keys(),
-        "of another shape": [k for k in wanted if k in given and given[k].shape != wanted[k].shape],
-    }
+    refuse_misfits(
+        what,
+        missing=wanted.keys() - given.keys(),
+        unexpected=given.keys() - wanted.keys(),
+        reshaped=[k for k in wanted if k in given and given[k].shape != wanted[k].shape],
+    )
+
+
+def refuse_misfits(
+    what: str,
+    missing: Collection[str] = (),
+    unexpected: Collection[str] = (),
+    reshaped: Collection[str] = (),
+) -> None:
+    missing = [key for key in missing if not key.endswith("num_batches_tracked")]
+    faults = {"missing": missing, "unexpected": unexpected, "of another shape": reshaped}
     found = [
         f"{len(keys)} {kind}, such as {sorted(keys)[:3]}" for kind, keys in faults.items() if keys
     ]
