@@ -1,4 +1,4 @@
-"""What the training loop minimises. Each takes logits and the labels' indices."""
+"""What the training loop minimises. Each takes logits and labels."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,25 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 
 def classification_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return nn.functional.cross_entropy(logits, labels, label_smoothing=0.05)
+
+
+def multiclass_loss(labels: Tensor, weighted: bool) -> Loss:
+    """Cross-entropy for labels like these: (images,) indices, among which is every class.
+
+    Weighted by N / (classes * n), a class of n images counts as much as any other.
+    """
+    counts = labels.bincount()
+    return nn.CrossEntropyLoss(len(labels) / (len(counts) * counts) if weighted else None)
+
+
+def multilabel_loss(labels: Tensor, weighted: bool) -> Loss:
+    """Binary cross-entropy for labels like these: (images, findings) of 0 and 1.
+
+    Weighted, the images with a finding count as much as those without it.
+    """
+    present = labels.sum(0)
+    ratio = (len(labels) - present).clamp(min=1) / present
+    return nn.BCEWithLogitsLoss(pos_weight=ratio if weighted else None)
 
 
 def segmentation_loss(logits: Tensor, labels: Tensor, beta: float = 0.7) -> Tensor:

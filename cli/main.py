@@ -20,6 +20,7 @@ from cli.replay import replay
 from cli.score import score
 from cli.serve import serve
 from cli.terminal import complain
+from cli.train import train
 from cli.train_unet import train_unet
 from oodgate.errors import OodgateError, SetupError, explain
 
@@ -27,7 +28,7 @@ BAD_SETUP, BAD_INPUT = 1, 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    *(demo, export, train_unet, inspect, calibrate, score, evaluate),
+    *(demo, export, train, train_unet, inspect, calibrate, score, evaluate),
     *(serve, replay, log, recalibrate, openmibood),
 ):
     app.command()(command)

@@ -1,6 +1,10 @@
 """A split of a MedMNIST file: `{train,val,test}_{images,labels}` in one `.npz`."""
 
+import re
 import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +15,7 @@ from oodgate.errors import DataError
 
 SPLITS = ("train", "val", "test")
 MAX_BYTES = 32 * 2**30  # unpacked; the largest split of MedMNIST+ has half of that
+_SPLIT = re.compile(r"(.+\.npz):(\w+)", re.IGNORECASE)
 
 
 def read_medmnist(path: Path, split: str | None) -> list[Sample]:
@@ -36,6 +41,20 @@ def read_medmnist(path: Path, split: str | None) -> list[Sample]:
         Sample(Path(f"{path}:{split}", str(row)), _label(np.ravel(label)), pixels=pixels)
         for row, (pixels, label) in enumerate(zip(images, labels, strict=True))
     ]
+
+
+def with_pixels(samples: Iterable[Sample]) -> Iterator[Sample]:
+    """A list's rows. Those with a path such as `bloodmnist.npz:train/17` get their image."""
+    read_once = cache(read_medmnist)
+    for sample in samples:
+        folder, row = sample.path.parent, sample.path.name
+        if split := _SPLIT.fullmatch(folder.name):
+            found = read_once(folder.with_name(split[1]), split[2])
+            if not row.isdecimal() or int(row) >= len(found):
+                raise DataError(f"{folder} has the images 0 to {len(found) - 1}, not {row!r}")
+            yield replace(sample, pixels=found[int(row)].pixels)
+        else:
+            yield sample
 
 
 def _label(columns: Array) -> str | None:

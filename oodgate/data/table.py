@@ -9,12 +9,14 @@ from pathlib import Path
 
 import charset_normalizer
 
+from oodgate.data.medmnist import with_pixels
 from oodgate.data.openmibood import is_openmibood, read_openmibood
 from oodgate.data.sample import Sample
 from oodgate.errors import DataError
 
 MAX_BYTES = 256 * 2**20  # some millions of rows
 _HEADER_WITHIN = 50  # lines
+_TEXT_MARK = re.compile(r"^'(?=\s*[=+\-@])")  # keeps a spreadsheet from running a cell
 # The first spelling that a header has wins. Ignoring a patient column would void the promise.
 _COLUMNS = {
     "path": ("path", "filepath", "imagepath", "file", "filename", "image"),
@@ -33,7 +35,7 @@ def read_table(path: Path) -> list[Sample]:
     try:
         if is_openmibood(str(text)):
             return read_openmibood(str(text), path)
-        return list(_samples(str(text), path))
+        return list(with_pixels(_samples(str(text), path)))
     except csv.Error as error:
         raise DataError(f"{path} is not valid CSV: {error}") from error
 
@@ -44,7 +46,7 @@ def _samples(text: str, path: Path) -> Iterator[Sample]:
     lines = islice(io.StringIO(text, newline=None), skip, None)
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for row in rows:
-        cells = [cell.strip() for cell in row]
+        cells = [_TEXT_MARK.sub("", cell.strip()) for cell in row]
         if not any(cells) or list(map(_plain, cells)) == header:
             continue
         where = f"{path}, line {skip + rows.line_num}"
