@@ -36,10 +36,20 @@ def measure(
     return results
 
 
-def flagged_interval(scored: ScoredSet) -> tuple[float, float]:
-    whole, *draws = (counts @ scored.flagged / counts.sum(axis=1) for counts in _draws([scored]))
-    low, high = np.percentile(np.concatenate(draws), (2.5, 97.5))
-    return _without_events(whole[0], [scored]) or (low, high)
+def share_interval(scored: ScoredSet, chosen: Array) -> tuple[float, float]:
+    """Of the share of the images that an (images,) mask chooses."""
+    low, high = np.percentile(resampled_means([scored], chosen), (2.5, 97.5))
+    return _without_events(chosen.mean(), [scored]) or (low, high)
+
+
+def resampled_means(sets: Sequence[ScoredSet], *values: Array) -> Array:
+    """(sets, draws): the mean of each set's (images,) values. Each call makes the same draws."""
+    edges = np.cumsum([len(each) for each in values])[:-1]
+    _, *means = (
+        [c @ v / c.sum(axis=1) for c, v in zip(np.hsplit(counts, edges), values, strict=True)]
+        for counts in _draws(sets)
+    )
+    return np.hstack(means)
 
 
 def mean_rates(detections: Sequence[Detection]) -> Rates:

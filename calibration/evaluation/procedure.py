@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import binom
 
 from calibration.evaluation.classification import classify
-from calibration.evaluation.detection import FEWEST_PATIENTS, flagged_interval, mean_rates, measure
+from calibration.evaluation.detection import FEWEST_PATIENTS, mean_rates, measure, share_interval
 from calibration.evaluation.results import Detection, Results, Role, SetResult
 from calibration.evaluation.scored import ScoredSet
 from calibration.evaluation.stress import stress
@@ -55,7 +55,7 @@ def evaluate(
         dataset = dataset.as_studies() if manifest.preprocessing.takes_stacks else dataset
         dataset = classes.checked(dataset) if role is Role.ID else dataset
         found = extract(dataset, runner, detectors, options, track, name)
-        scored.append(_score(bundle, classes, role, found))
+        scored.append(score_set(bundle, classes, role, found))
 
     normal_roles = (Role.ID, Role.SHIFT) if full_spectrum else (Role.ID,)
     normal, ood = (
@@ -98,7 +98,7 @@ def _names(datasets: Sequence[Dataset]) -> list[str]:
     return names
 
 
-def _score(bundle: Bundle, classes: Classes, role: Role, found: Extraction) -> ScoredSet:
+def score_set(bundle: Bundle, classes: Classes, role: Role, found: Extraction) -> ScoredSet:
     scores = {name: d.score(found.activations).values for name, d in bundle.detectors.items()}
     main, samples = bundle.manifest.detector, [row.sample for row in found.rows]
     # Another data set numbers its own classes, and those are not the model's.
@@ -121,7 +121,7 @@ def _summary(scored: ScoredSet) -> SetResult:
         patients=scored.patients.max() + 1,
         skipped=len(scored.found.skipped),
         flagged=scored.flagged.mean(),
-        flagged_interval=flagged_interval(scored),
+        flagged_interval=share_interval(scored, scored.flagged),
         all=classify(scored, np.ones_like(scored.flagged)),
         accepted=classify(scored, ~scored.flagged),
     )
@@ -148,14 +148,19 @@ def _on_data(bundle: Bundle, sets: Sequence[ScoredSet]) -> Iterator[str]:
                 )
         if skipped := len(scored.found.skipped):
             yield f"{skipped:,} files of {name} could not be judged, and are left out."
-        ids = {(row.sample.group, row.header_patient) for row in scored.found.rows}
-        if len(ids) == 1 and (only := ids.pop())[0] is None and only[1] and len(prints) > 1:
-            yield (
-                f"All images of {name} have one PatientID, which is taken for a placeholder. "
-                "If they are of one patient, its intervals are too narrow."
-            )
-        if (patients := scored.patients.max() + 1) < FEWEST_PATIENTS:
-            yield f"{name} has {patients} patient(s), so its intervals are by image: too narrow."
+        yield from on_intervals(scored)
+
+
+def on_intervals(scored: ScoredSet) -> Iterator[str]:
+    name, images = scored.name, len(scored.patients)
+    ids = {(row.sample.group, row.header_patient) for row in scored.found.rows}
+    if len(ids) == 1 and (only := ids.pop())[0] is None and only[1] and images > 1:
+        yield (
+            f"All images of {name} have one PatientID, which is taken for a placeholder. "
+            "If they are of one patient, its intervals are too narrow."
+        )
+    if (patients := scored.patients.max() + 1) < FEWEST_PATIENTS:
+        yield f"{name} has {patients} patient(s), so its intervals are by image: too narrow."
 
 
 def _on_detectors(results: Mapping[str, Mapping[str, Detection]]) -> Iterator[str]:

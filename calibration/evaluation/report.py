@@ -1,16 +1,13 @@
 """`metrics.json`, and one HTML file that needs nothing beside it."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-import oodgate
 from calibration.evaluation.conclusion import conclusion
-from calibration.evaluation.detection import DRAWS
+from calibration.evaluation.pages import write_page
 from calibration.evaluation.plots import figures, thumbnail
 from calibration.evaluation.procedure import Evaluation
 from calibration.evaluation.scored import ScoredSet
@@ -30,12 +27,12 @@ class Example(NamedTuple):
 def write_report(evaluation: Evaluation, out: Path, thumbnails: bool = True) -> None:
     """Without thumbnails, neither file holds a pixel or a file's name."""
     results = evaluation.results
-    environment = Environment(
-        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
-    )
-    environment.filters["percent"] = lambda x: "n/a" if x is None else f"{100 * x:.1f}"
     mean_fpr95 = {n: sum(d.fpr95 for d in found.values()) for n, found in results.detectors.items()}
-    page = environment.get_template("report.html").render(
+    out.mkdir(parents=True, exist_ok=True)
+    write_page(
+        "evaluation/report.html",
+        out / "report.html",
+        f"Evaluation of the guard {results.bundle}",
         results=results,
         manifest=evaluation.bundle.manifest,
         conclusion=conclusion(evaluation),
@@ -43,13 +40,9 @@ def write_report(evaluation: Evaluation, out: Path, thumbnails: bool = True) -> 
         figures=figures(evaluation),
         misses=_worst(evaluation, evaluation.ood, flagged=False) if thumbnails else [],
         false_flags=_worst(evaluation, evaluation.normal, flagged=True) if thumbnails else [],
-        made=f"{datetime.now(UTC):%Y-%m-%d} by oodgate {oodgate.__version__}",
-        draws=DRAWS,
         stress_images=most_images(evaluation.bundle.manifest.preprocessing),
     )
-    out.mkdir(parents=True, exist_ok=True)
     (out / "metrics.json").write_text(results.model_dump_json(indent=2), encoding="utf-8")
-    (out / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
 def _worst(evaluation: Evaluation, sets: Sequence[ScoredSet], flagged: bool) -> list[Example]:

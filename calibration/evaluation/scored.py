@@ -1,6 +1,9 @@
 """A test set, once each detector has scored it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
 
 from calibration.evaluation.results import Role
 from calibration.extraction import Extraction
@@ -27,6 +30,17 @@ class ScoredSet:
     def correct(self) -> Array:
         right: Array = (self.answers == self.truth).all(axis=1)
         return right
+
+    def take(self, rows: Array) -> Self:
+        return replace(
+            self,
+            found=self.found.take(rows),
+            scores={name: scores[rows] for name, scores in self.scores.items()},
+            flagged=self.flagged[rows],
+            patients=np.unique(self.patients[rows], return_inverse=True)[1],
+            truth=self.truth[rows],
+            labelled=self.labelled[rows],
+        )
 
 
 def answers_of(found: Activations) -> Array:

@@ -1,0 +1,100 @@
+"""`oodgate compare`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from cli import options
+from cli.spreadsheet import csv_writer
+from cli.terminal import complain, say, show_table, track
+from oodgate import DataError
+from oodgate.data import Dataset
+from oodgate.imaging import Limits
+from oodgate.runtime import Device
+
+if TYPE_CHECKING:
+    from calibration.comparison import Comparison
+
+_COLUMNS = (
+    "set",
+    "image",
+    "label",
+    "found_in",
+    "twin",
+    "twin_label",
+    "kind",
+    "similarity",
+    "mirrored",
+)
+
+
+def _data(text: str) -> object:
+    return Option(metavar="DATA", help=text)
+
+
+def compare(
+    bundles: Annotated[
+        list[Path], Argument(metavar="BUNDLE...", help="Guarded classifiers of the same classes.")
+    ],
+    internal: Annotated[Path, _data("Labelled test images from the training data's source.")],
+    external: Annotated[Path, _data("Labelled test images from another source.")],
+    out: Annotated[
+        Path, Option(metavar="DIR", help="For report.html, metrics.json and duplicates.csv.")
+    ],
+    train: Annotated[Path | None, _data("Training images, to search for near-duplicates.")] = None,
+    group_pattern: options.GroupPatternOption = None,
+    device: options.DeviceOption = Device.AUTO,
+    max_unreadable: options.MaxUnreadableOption = 0.05,
+    max_bytes: options.MaxBytesOption = Limits().max_bytes,
+    max_pixels: options.MaxPixelsOption = Limits().max_pixels,
+    max_voxels: options.MaxVoxelsOption = Limits().max_voxels,
+    max_unpacked_bytes: options.MaxUnpackedOption = Limits().max_unpacked_bytes,
+) -> None:
+    """Rank bundles on an internal and an external test set, and look for leaked images."""
+    from calibration import Options, comparison
+
+    pattern = options.pattern(group_pattern)
+    inside = Dataset.open(internal, pattern, "test")
+    trained = Dataset.open(train, pattern, "train") if train else None
+    try:
+        outside = Dataset.open(external, pattern, "test")
+    except DataError as error:  # another site's files may be named in another way
+        outside = Dataset.open(external, split="test")
+        complain(f"Warning: {error}, so each image of {outside.name} counts as a patient.")
+    limits = options.limits(max_bytes, max_pixels, max_voxels, max_unpacked_bytes)
+    settings = Options(device=device, max_unreadable=max_unreadable, limits=limits)
+    out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be made
+    found = comparison.compare(bundles, inside, outside, trained, options=settings, track=track)
+    comparison.write_report(found.results, out)
+    _write_copies(found, out / "duplicates.csv")
+    _show(found)
+    say(f"\nWrote {out / 'report.html'}, {out / 'metrics.json'} and {out / 'duplicates.csv'}")
+
+
+def _write_copies(found: "Comparison", out: Path) -> None:
+    with csv_writer(out, _COLUMNS) as write:
+        for side, copies in found.copies.items():
+            for copy in sorted(copies, key=lambda copy: copy.image.path):
+                twin = copy.twin
+                write(
+                    {"set": side, "image": str(copy.image.path), "label": copy.image.label}
+                    | ({"twin": str(twin.path), "twin_label": twin.label} if twin else {})
+                    | {"found_in": copy.source, "kind": copy.kind, "mirrored": copy.mirrored}
+                    | {"similarity": round(copy.similarity, 3)}
+                )
+
+
+def _show(found: "Comparison") -> None:
+    from calibration.comparison.tables import conclusion, ranking_table, size_table
+
+    for skipped in found.skipped:
+        complain(f"Skipped {skipped}")
+    say("\nRanked by external accuracy. In percent, with 95% intervals.\n")
+    show_table(*ranking_table(found.results))
+    if (sizes := size_table(found.results)).rows:
+        say("\nAccuracy by image size\n")
+        show_table(*sizes)
+    say("\n" + "\n".join(conclusion(found.results)))
+    for warning in found.results.warnings:
+        complain(f"Warning: {warning}")

@@ -1,0 +1,267 @@
+import csv
+import json
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import PIL.Image
+import pytest
+from onnx import numpy_helper
+from scipy.stats import bootstrap
+from sklearn import metrics
+
+from calibration import Options, calibrate
+from oodgate import Guard
+from oodgate.bundle import load_bundle, save_bundle
+from oodgate.data import Dataset
+from oodgate.imaging import PreprocessingOptions
+from oodgate.runtime import Classifier, Task
+from tests.support.pictures import CLASSES, encode, normal, strange, write_class_folders
+
+
+def foreign(seed):
+    """Some show another class than their label says, and some are striped."""
+    return (strange if seed % 5 == 0 else normal)(seed + 4000 * (seed % 7 == 0))
+
+
+@pytest.fixture(scope="module")
+def rival(tmp_path_factory, model, train_folder, calibration_folder):
+    """Its classes run backwards, it leans towards blue, and it sees the middle of an image only."""
+    folder, graph = tmp_path_factory.mktemp("rival"), onnx.load(model)
+    head, bias = graph.graph.initializer[-2:]
+    head.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(head)[:, ::-1].copy(), head.name))
+    bias.CopyFrom(numpy_helper.from_array(np.float32([3.3, 0, 0]), bias.name))
+    onnx.save(graph, folder / "model.onnx")
+    calibrate(
+        Classifier.load(folder / "model.onnx", PreprocessingOptions(resize="crop")),
+        train=Dataset.open(train_folder),
+        calibration=Dataset.open(calibration_folder),
+        out=folder / "rival",
+        options=Options(classes=[name.upper() for name in CLASSES[::-1]], detector="mds"),
+    )
+    return folder / "rival"
+
+
+@pytest.fixture
+def inside(tmp_path):
+    return write_class_folders(tmp_path / "inside", range(30))
+
+
+@pytest.fixture
+def outside(tmp_path):
+    return write_class_folders(tmp_path / "<b>outside", range(100, 160), foreign)
+
+
+@pytest.fixture
+def compare(run, inside, outside, tmp_path):
+    """Gives the results and all that was printed, or only the latter on an error."""
+
+    def compare(*arguments, external=outside, code=0):
+        sets = "--internal", inside, "--external", external
+        printed = run("compare", *arguments, *sets, "--out", tmp_path / "out", code=code)
+        return (
+            printed if code else (json.loads((tmp_path / "out/metrics.json").read_text()), printed)
+        )
+
+    return compare
+
+
+def served(bundle, folder):
+    """The files, their classes, the probabilities in the order of `CLASSES`, and the flags."""
+    files = sorted(folder.glob("*/*"))
+    verdicts = list(Guard.load(bundle).predict_many(files))
+    chances = [{k.lower(): p for k, p in v.prediction.probabilities.items()} for v in verdicts]
+    return (
+        files,
+        np.array([CLASSES.index(file.parent.name) for file in files]),
+        np.array([[each[name] for name in CLASSES] for each in chances]),
+        np.array([v.ood.flagged for v in verdicts]),
+    )
+
+
+def correct(bundle, folder):
+    _, truth, chances, _ = served(bundle, folder)
+    return chances.argmax(axis=1) == truth
+
+
+def altered(bundle, out, **changes):
+    loaded, _ = load_bundle(bundle)
+    save_bundle(replace(loaded, manifest=loaded.manifest.model_copy(update=changes)), out)
+    return out
+
+
+def listing(path, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([("path", "label", "group")[: len(rows[0])], *rows])
+    return path
+
+
+def test_the_figures_are_scikit_learns_on_the_verdicts_that_would_be_served(
+    compare, bundle, rival, inside, outside, tmp_path
+):
+    results, printed = compare(rival, bundle)
+
+    assert [(s["rank"], s["name"]) for s in results["ranking"]] == [(1, "bundle"), (2, "rival")]
+    for standing, folder in zip(results["ranking"], (bundle, rival), strict=True):
+        for side, data in (("internal", inside), ("external", outside)):
+            _, truth, chances, flagged = served(folder, data)
+            said, found = chances.argmax(axis=1), standing["sets"][side]
+            macro = metrics.precision_recall_fscore_support(
+                truth, said, average="macro", zero_division=0
+            )
+            assert found["all"] == pytest.approx(
+                dict(zip(("precision", "recall", "f1"), macro, strict=False))
+                | {"images": len(truth), "accuracy": metrics.accuracy_score(truth, said)}
+                | {"auc": metrics.roc_auc_score(truth, chances, multi_class="ovr")}
+                | {"kappa": metrics.cohen_kappa_score(truth, said)}
+            )
+            assert found["flagged"]["value"] == pytest.approx(flagged.mean())
+            assert found["accepted"]["accuracy"] == pytest.approx((truth == said)[~flagged].mean())
+            assert f"{100 * found['all']['accuracy']:.1f} (" in printed
+        assert 0 < flagged.mean() < 1
+        fall = correct(folder, inside).mean() - (truth == said).mean()
+        assert standing["fall"]["value"] == pytest.approx(fall)
+    assert results["warnings"] == []
+    assert "by image size" not in printed
+
+    page = (tmp_path / "out/report.html").read_text()
+    assert "&lt;b&gt;outside" in page
+    assert not re.findall(r"<b>|src=|href=|\.png", page)
+
+
+def test_intervals_resample_patients_and_gaps_are_paired(compare, bundle, rival, outside, tmp_path):
+    files = sorted(outside.glob("*/*"))
+    rows = [(f, f.parent.name, f"p{i}") for i, f in enumerate(files) for _ in range(4)]
+    results, _ = compare(bundle, rival, external=listing(tmp_path / "list.csv", rows))
+
+    first, second = (correct(folder, outside).astype(float) for folder in (bundle, rival))
+    leader, other = results["ranking"]
+    for estimate, values in (
+        (leader["sets"]["external"]["accuracy"], first),
+        (other["behind"], first - second),
+    ):
+        expected = bootstrap([values], np.mean, method="percentile", random_state=0)
+        assert estimate["value"] == pytest.approx(values.mean())
+        assert estimate["interval"] == pytest.approx(expected.confidence_interval, abs=0.025)
+
+
+def test_twins_of_one_folder_name_are_told_apart_and_tie(compare, bundle, tmp_path):
+    twins = [shutil.copytree(bundle, tmp_path / name / "guard") for name in ("b", "a")]
+    results, printed = compare(*twins)
+    assert [(s["rank"], s["name"]) for s in results["ranking"]] == [(1, "a/guard"), (1, "b/guard")]
+    assert results["ranking"][1]["behind"] == {"value": 0, "interval": [0, 0]}
+    assert "lead over b/guard may be chance" in printed
+
+
+def test_accuracy_is_given_by_original_size(compare, bundle, outside):
+    files, sides = sorted(outside.glob("*/*")), np.array([32] * 40 + [*range(40, 60)])
+    for file, side in zip(files, sides, strict=True):
+        PIL.Image.open(file).resize((side, 24)).save(file)
+    results, printed = compare(bundle)
+
+    right = correct(bundle, outside)
+    assert results["sets"]["internal"]["sizes"] == {}
+    assert results["sets"]["external"]["sizes"] == {"32 px": 40, "40-44 px": 5, "45-59 px": 15}
+    assert list(results["ranking"][0]["sets"]["external"]["by_size"].values()) == pytest.approx(
+        [part.mean() for part in np.split(right, [40, 45])]
+    )
+    assert "45-59 px" in printed
+
+
+def test_all_are_judged_on_the_images_that_all_can_judge(compare, bundle, rival, outside):
+    expected = [correct(folder, outside).mean() for folder in (bundle, rival)]
+    blank_middle = np.zeros((24, 200, 3), np.uint8)
+    blank_middle[:, :32] = normal(0)
+    (outside / "red/wide.png").write_bytes(encode(blank_middle))
+    (outside / "red/broken.png").write_bytes(b"\x89PNG")
+    shutil.copytree(outside / "blue", outside / "purple")
+    results, printed = compare(bundle, rival)
+
+    assert [s["sets"]["external"]["all"]["accuracy"] for s in results["ranking"]] == expected
+    assert results["sets"]["external"]["images"] == 60
+    assert "2 file(s) of <b>outside could not be judged by every bundle" in printed
+    assert "20 image(s) with the labels ['purple']" in printed
+    assert "wide.png" in printed
+
+
+def test_copies_are_listed_and_accuracy_is_given_without_them(
+    compare, bundle, inside, outside, train_folder, calibration_folder, tmp_path, monkeypatch
+):
+    expected = correct(bundle, outside).mean()
+    shutil.copy(calibration_folder / "red/2001.png", inside / "red/calibrated.png")
+    (outside / "red/trained.bmp").write_bytes(encode(normal(1002), "BMP"))
+    (outside / "blue/mirrored.png").write_bytes(encode(normal(1005)[:, ::-1] + 9))
+    shutil.copy(inside / "red/0.png", outside / "red/shared.png")
+    monkeypatch.chdir(tmp_path)
+    external = outside.rename(outside.with_name("=out")).relative_to(tmp_path)
+
+    def copies(*flags):
+        results, printed = compare(bundle, *flags, external=external)
+        with (tmp_path / "out/duplicates.csv").open() as file:
+            rows = list(csv.DictReader(file))
+        assert all(r["image"].startswith("'=") for r in rows if r["set"] == "external")
+        ends = [[re.split(r"[/\\]", r[key])[-1] for key in ("image", "twin")] for r in rows]
+        found = {(*e, r["kind"], r["mirrored"]) for e, r in zip(ends, rows, strict=True)}
+        return results, printed, found
+
+    _, printed, found = copies()
+    exact = {("calibrated.png", ""), ("trained.bmp", ""), ("shared.png", "0.png")}
+    assert found == {(*pair, "exact", "false") for pair in exact}
+    assert "give --train" in printed
+
+    results, printed, more = copies("--train", train_folder)
+    assert more - found == {
+        ("trained.bmp", "1002.png", "exact", "false"),
+        ("mirrored.png", "1005.png", "near", "true"),
+    }
+    assert "1 exact and 1 near-duplicates, 1 under another label" in printed
+    assert [cohort["copies"] for cohort in results["sets"].values()] == [1, 3]
+    clean = results["ranking"][0]["sets"]["external"]["without_copies"]
+    assert (clean["images"], clean["accuracy"]) == (60, pytest.approx(expected))
+
+
+def test_it_warns_of_shared_patients_and_absent_classes(run, bundle, inside, outside, tmp_path):
+    train, test = (
+        listing(tmp_path / f"{name}.csv", [(f, "red", f.stem[-1]) for f in folder.glob("red/*")])
+        for name, folder in (("train", outside), ("test", inside))
+    )
+    sets = "--internal", test, "--external", outside, "--train", train
+    printed = run("compare", bundle, *sets, "--out", tmp_path / "out")
+    assert "10 patient(s) of test are also in the training set" in printed
+    assert "test has no image of ['green', 'blue']" in printed
+
+
+def test_a_multilabel_image_with_no_finding_counts(compare, bundle, outside, tmp_path):
+    multilabel = altered(bundle, tmp_path / "multilabel", task=Task.MULTILABEL)
+    (outside / "blue").rename(outside / "No Finding")
+    with pytest.MonkeyPatch.context() as patch:  # the probes' scores are of the other task
+        patch.setattr("calibration.comparison.entrants.check_probes", lambda *_: None)
+        results, _ = compare(multilabel)
+    assert results["ranking"][0]["sets"]["external"]["all"]["images"] == 60
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ({"classes": ("red", "green", "grey")}, "the same classes"),
+        ({"task": Task.MULTILABEL}, "is a multilabel model"),
+        ({"task": Task.NONE}, "guards no classifier"),
+    ],
+)
+def test_bundles_must_answer_one_question(compare, bundle, tmp_path, changes, complaint):
+    assert complaint in compare(bundle, altered(bundle, tmp_path / "other", **changes), code=2)
+
+
+def test_a_bundle_given_twice_is_refused(compare, bundle):
+    assert "given twice" in compare(bundle, bundle / ".." / bundle.name, code=2)
+
+
+@pytest.mark.parametrize(
+    ("label", "complaint"),
+    [((), "has no labels"), (("cat",), "has the labels ['cat']"), (("0",), "classes by number")],
+)
+def test_labels_must_mean_the_same_to_all(compare, bundle, rival, outside, label, complaint):
+    external = listing(outside / "list.csv", [(file, *label) for file in outside.glob("red/*")])
+    assert complaint in compare(bundle, rival, external=external, code=2)
