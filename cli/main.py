@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 import oodgate
 from cli.calibrate import calibrate
+from cli.compare import compare
 from cli.compile import compile_bundle
 from cli.demo.command import demo
 from cli.evaluate import evaluate
@@ -15,6 +16,7 @@ from cli.inspect import inspect
 from cli.log import log
 from cli.mood import mood
 from cli.openmibood import openmibood
+from cli.prompt import prompt
 from cli.recalibrate import recalibrate
 from cli.replay import replay
 from cli.score import score
@@ -28,8 +30,8 @@ BAD_SETUP, BAD_INPUT = 1, 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    *(demo, export, train, train_unet, inspect, calibrate, score, evaluate),
-    *(serve, replay, log, recalibrate, openmibood),
+    *(demo, export, train, train_unet, prompt, inspect, calibrate, score, evaluate),
+    *(compare, serve, replay, log, recalibrate, openmibood),
 ):
     app.command()(command)
 app.command("compile")(compile_bundle)

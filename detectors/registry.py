@@ -14,11 +14,13 @@ from detectors.fdbd import FDBD
 from detectors.fusion import Fusion
 from detectors.g_odin import GODIN
 from detectors.gen import GEN
+from detectors.gl_mcm import GLMCM
 from detectors.ihf_mah import IHFMahalanobis
 from detectors.ihf_nn import IHFNearest
 from detectors.klm import KLM
 from detectors.knn import KNN
 from detectors.mc_dropout import MCDropout
+from detectors.mcm import MCM
 from detectors.mds import MDS
 from detectors.mdsens import MDSEns
 from detectors.mls import MLS
@@ -77,6 +79,8 @@ DETECTORS: dict[str, type[Detector]] = {
     "mc-dropout": MCDropout,
     "g-odin": GODIN,
     "mood-1": MOOD1,
+    "mcm": MCM,
+    "gl-mcm": GLMCM,
 }
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from detectors.activations import LOGITS, Activations, Array, Need
 from detectors.detector import Detector
+from detectors.neighbours import unit_length
 from detectors.training import Head, TrainingSet, UnsupportedError
 
 CLASSES, POSITIONS = 3, 16
@@ -32,7 +33,9 @@ class ToyPass:
         return self.logits_of(self.pixels)
 
     def map(self, tap: str) -> Array:
-        return self.pixels
+        if tap == "cosines":
+            return self._cosines(self.pixels.mean(axis=2, keepdims=True))
+        return self._cosines(self.pixels) if tap == "patch_cosines" else self.pixels
 
     def grid(self, tap: str) -> Array:
         return np.asarray(self.pixels.max(axis=1))
@@ -48,6 +51,11 @@ class ToyPass:
 
     def gradient(self, weights: Array) -> Array:
         return np.repeat((weights @ self.head.weights / POSITIONS)[..., None], POSITIONS, axis=2)
+
+    def _cosines(self, embeddings: Array) -> Array:
+        """The head's rows stand for the prompts."""
+        lengths = np.linalg.norm(embeddings, axis=1, keepdims=True).clip(1e-12)
+        return np.asarray(unit_length(self.head.weights) @ (embeddings / lengths))
 
 
 class ToySegmenter(ToyPass):
