@@ -28,7 +28,7 @@ def labelled_part(dataset: Dataset, entrants: Sequence[Entrant]) -> tuple[Datase
             f"{dataset.path} gives classes by number, and {first.name} and {other.name} order "
             "theirs differently: label the images by name"
         )
-    known = truth.any(axis=1)
+    known: Array = truth.max(axis=1)
     if first.manifest.task is Task.MULTILABEL:  # "No Finding" names no class
         known = np.array([label is not None for label in labels])
     warnings = []

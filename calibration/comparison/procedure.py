@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -117,6 +118,6 @@ def _on_trials(trials: Mapping[Side, Trial], classes: Sequence[str]) -> Iterator
                 f"{len(trial.skipped):,} file(s) of {trial.name} could not be judged by every "
                 "bundle, and are left out for all."
             )
-        if absent := [classes[c] for c in np.flatnonzero(~trial.first.truth.any(axis=0))]:
+        if absent := list(compress(classes, ~trial.first.truth.max(axis=0))):
             yield f"{trial.name} has no image of {absent[:5]}, so its figures say nothing of those."
         yield from on_intervals(trial.first)

@@ -15,7 +15,7 @@ from oodgate.imaging import Image, Intensity, Interpolation, Resize
 from oodgate.imaging.geometry import resized
 from oodgate.imaging.normalisation import LUMA
 
-ALIKE = 0.92  # between the least alike copies and the most alike patients: see docs/comparison.md
+ALIKE = 0.94  # between the least alike copies and the most alike patients: see docs/comparison.md
 _THUMBNAIL, _FREQUENCIES = (32, 32), 24
 _WEIGHTS = np.hypot(*np.mgrid[:_FREQUENCIES, :_FREQUENCIES])
 _BLOCK = 2048  # signatures on each side of one product
@@ -24,7 +24,7 @@ _BLOCK = 2048  # signatures on each side of one product
 class Nearest(NamedTuple):
     """(queries,) arrays."""
 
-    index: Array
+    twin: Array  # its place among the references
     similarity: Array  # a cosine
     mirrored: Array
 

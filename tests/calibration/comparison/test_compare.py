@@ -19,6 +19,7 @@ from oodgate.data import Dataset
 from oodgate.imaging import PreprocessingOptions
 from oodgate.runtime import Classifier, Task
 from tests.support.pictures import CLASSES, encode, normal, strange, write_class_folders
+from tests.support.volumes import tiny_volume_classifier, write_scans
 
 
 def foreign(seed):
@@ -233,13 +234,24 @@ def test_it_warns_of_shared_patients_and_absent_classes(run, bundle, inside, out
     assert "test has no image of ['green', 'blue']" in printed
 
 
-def test_a_multilabel_image_with_no_finding_counts(compare, bundle, outside, tmp_path):
-    multilabel = altered(bundle, tmp_path / "multilabel", task=Task.MULTILABEL)
+def test_a_multilabel_image_with_no_finding_counts(
+    compare, run, model, unlabelled, outside, tmp_path
+):
+    flags = "--task=multilabel", "--classes=red,green,blue", "--detector=mds"
+    run("calibrate", model, *unlabelled, *flags, "--out", tmp_path / "findings")
     (outside / "blue").rename(outside / "No Finding")
-    with pytest.MonkeyPatch.context() as patch:  # the probes' scores are of the other task
-        patch.setattr("calibration.comparison.entrants.check_probes", lambda *_: None)
-        results, _ = compare(multilabel)
+    results, _ = compare(tmp_path / "findings")
     assert results["ranking"][0]["sets"]["external"]["all"]["images"] == 60
+
+
+def test_a_study_is_one_image_and_its_copy_is_found(run, scans, tmp_path):
+    model = tiny_volume_classifier(tmp_path / "model.onnx")
+    run("calibrate", model, *scans, "--detector=mds", "--out", tmp_path / "bundle")
+    write_scans(tmp_path / "inside/0", range(3))
+    write_scans(tmp_path / "outside/0", [2, 3])
+    sets = "--internal", tmp_path / "inside", "--external", tmp_path / "outside"
+    printed = run("compare", tmp_path / "bundle", *sets, "--out", tmp_path / "out")
+    assert "1 of the 2 images of outside are also in the internal set: 1 exact" in printed
 
 
 @pytest.mark.parametrize(

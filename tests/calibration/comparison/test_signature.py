@@ -5,6 +5,7 @@ from scipy.ndimage import gaussian_filter
 
 from calibration.comparison import signature as module
 from calibration.comparison.signature import ALIKE, nearest, signature
+from oodgate.data import Dataset
 from oodgate.imaging import Image, Limits, decode
 from tests.support.pictures import encode
 
@@ -39,7 +40,7 @@ COPIES = {
 @pytest.mark.parametrize("how", COPIES)
 def test_a_copy_is_found(heads, how):
     found = nearest(signed(COPIES[how](head(seed)) for seed in (3, 17)), heads)
-    assert found.index.tolist() == [3, 17]
+    assert found.twin.tolist() == [3, 17]
     assert (found.similarity >= ALIKE).all()
     assert (found.mirrored == (how == "mirrored")).all()
 
@@ -50,9 +51,23 @@ def test_heads_of_one_outline_are_no_copies(heads):
     assert nearest(others, heads).similarity.max() < ALIKE
 
 
+def test_real_brain_slices_match_their_copies_and_no_other_patients(public_files):
+    train, test = (
+        [s.path.read_bytes() for s in Dataset.open(public_files / f"data/brain/{n}.csv").samples]
+        for n in ("train", "test")
+    )
+    known = signed(train)
+    assert nearest(signed(test), known).similarity.max() < ALIKE
+
+    pictures = [decode(file, Limits()).values[..., 0] for file in train[::50]]
+    found = nearest(signed(copy(p) for p in pictures for copy in COPIES.values()), known)
+    assert (found.twin == np.arange(0, len(train), 50).repeat(len(COPIES))).all()
+    assert found.similarity.min() >= ALIKE
+
+
 def test_a_study_is_known_by_its_middle_slice(heads):
     study = Image(np.stack([head(seed) for seed in range(5)])[..., None])
-    assert nearest(signature(study)[None], heads).index == [2]
+    assert nearest(signature(study)[None], heads).twin == [2]
 
 
 def test_a_search_in_blocks_finds_what_a_plain_one_does(monkeypatch):
@@ -61,5 +76,5 @@ def test_a_search_in_blocks_finds_what_a_plain_one_does(monkeypatch):
     both_ways = np.concatenate([references, references * [[1], [-1]]])
     plain = np.einsum("qhf,rhf->qr", queries, both_ways)
     found = nearest(queries, references)
-    assert (found.index + 45 * found.mirrored).tolist() == plain.argmax(axis=1).tolist()
+    assert (found.twin + 45 * found.mirrored).tolist() == plain.argmax(axis=1).tolist()
     assert found.similarity == pytest.approx(plain.max(axis=1), abs=1e-4)
