@@ -1,21 +1,13 @@
-"""OpenMIBOOD's benchmarks (Gutbrod et al., arXiv:2503.16247): their lists and preprocessing."""
+"""OpenMIBOOD's benchmarks (Gutbrod et al., arXiv:2503.16247): their lists of images."""
 
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
 
 from calibration.evaluation.results import Role
 from oodgate.data import Dataset
 from oodgate.data.openmibood import LISTS_FOLDER
 from oodgate.errors import DataError
-from oodgate.imaging import PreprocessingOptions
-
-
-class Benchmark(StrEnum):
-    MIDOG = "midog"
-    PHAKIR = "phakir"
-    OASIS3 = "oasis3"
-
+from oodgate.imaging.presets import Benchmark
 
 # The role comes from the list: OOD images may carry ordinary labels.
 _TEST_LISTS = {
@@ -29,17 +21,6 @@ _TEST_LISTS = {
         "scanner_csid t2w_csid",
         "atlas_near brats_near ct_near",
         "heart_far chaos_inPhase_far",
-    ),
-}
-PREPROCESSING = {
-    Benchmark.MIDOG: PreprocessingOptions(
-        size=(50, 50), resize="crop", mean=(0.712, 0.496, 0.756), std=(0.167, 0.167, 0.110)
-    ),
-    Benchmark.PHAKIR: PreprocessingOptions(
-        size=(360, 640), resize="stretch", mean=(0.517, 0.361, 0.336), std=(0.166, 0.143, 0.137)
-    ),
-    Benchmark.OASIS3: PreprocessingOptions(
-        size=(128, 128, 128), orientation="RAS", resize="foreground", intensity="zscore"
     ),
 }
 

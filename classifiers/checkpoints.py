@@ -1,68 +1,61 @@
-"""A timm model from a file of weights, which is never allowed to run code."""
+"""A file of weights, which is never allowed to run code, and whether it fits a network."""
 
-from collections.abc import Collection, Mapping
-from difflib import get_close_matches
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
-import timm
 import torch
-from safetensors.torch import load_file
+from pydantic import ValidationError
+from safetensors import safe_open
 from torch import Tensor, nn
 
-from oodgate.errors import ModelError, OptionError
+from oodgate.errors import ModelError, explain
+from oodgate.runtime import ModelCard
 
+ARCH_KEY, CARD_KEY = "oodgate.arch", "oodgate.card"  # in the metadata of safetensors
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
 
 
-def load_timm(checkpoint: Path, arch: str, size: tuple[int, ...] | None = None) -> nn.Module:
-    """The numbers of classes and of channels come from the weights, which must fit exactly."""
-    if not timm.is_model(arch):
-        similar = get_close_matches(arch, timm.list_models())
-        raise OptionError(f"timm has no architecture {arch!r}; similar names: {similar}")
-    weights = _read(checkpoint)
-    config = timm.models.get_pretrained_cfg(arch) or timm.models.PretrainedCfg()
-    shape: dict[str, object] = {}
-    if (head := weights.get(f"{_first(config.classifier)}.weight")) is not None:
-        shape["num_classes"] = head.shape[0]
-    if (stem := weights.get(f"{_first(config.first_conv)}.weight")) is not None:
-        shape["in_chans"] = stem.shape[1]
-    if config.fixed_input_size and size is not None:
-        shape["img_size"] = size if len(size) > 1 else size[0]
-    model: nn.Module = timm.create_model(arch, exportable=True, **shape)  # type: ignore[arg-type]
-    _check_fit(weights, model.state_dict(), f"{checkpoint} does not fit {arch}")
-    model.load_state_dict(weights)
-    return model.eval()
+@dataclass(frozen=True)
+class Checkpoint:
+    weights: dict[str, Tensor]
+    arch: str | None
+    card: ModelCard
 
 
-def _read(checkpoint: Path) -> dict[str, Tensor]:
-    try:
-        with checkpoint.open("rb") as file:
-            is_safetensors = file.read(9)[8:] == b"{"
-        if is_safetensors:
-            saved: object = load_file(checkpoint)
-        else:
-            saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
-    except OSError as error:
-        raise ModelError(f"cannot read the checkpoint {checkpoint}: {error.strerror}") from error
-    except Exception as error:
-        raise ModelError(
-            f"{checkpoint} is neither safetensors nor a plain state dict. A pickled model is not "
-            "loaded, since that would run its code: save its state_dict() instead"
-        ) from error
+def read_checkpoint(path: Path) -> Checkpoint:
+    """Safetensors or a state dict, bare or wrapped. Those of `train` name their architecture."""
+    saved, metadata = _read(path)
     if isinstance(saved, Mapping):
-        saved = next((saved[key] for key in _WRAPPERS if key in saved), saved)
-    if not isinstance(saved, Mapping) or not all(isinstance(v, Tensor) for v in saved.values()):
-        raise ModelError(f"{checkpoint} holds no state dict, neither bare nor under {_WRAPPERS}")
-    return {k.removeprefix("_orig_mod.").removeprefix("module."): v for k, v in saved.items()}
+        saved = next((saved[k] for k in _WRAPPERS if isinstance(saved.get(k), Mapping)), saved)
+    if not _is_state_dict(saved):
+        raise ModelError(f"{path} holds no state dict, neither bare nor under {_WRAPPERS}")
+    assert isinstance(saved, Mapping)
+    weights = {k.removeprefix("_orig_mod.").removeprefix("module."): v for k, v in saved.items()}
+    try:
+        card = ModelCard.model_validate_json(metadata.get(CARD_KEY, "{}"))
+    except ValidationError as error:
+        raise ModelError(f"the {CARD_KEY!r} metadata of {path} is bad: {explain(error)}") from error
+    return Checkpoint(weights, metadata.get(ARCH_KEY), card)
 
 
-def _check_fit(given: Mapping[str, Tensor], wanted: Mapping[str, Tensor], what: str) -> None:
+def aligned(weights: Mapping[str, Tensor], model: nn.Module) -> dict[str, Tensor]:
+    """Under the model's prefix. A wrapper, such as Lightning's, puts its own before each key."""
+    theirs, ours = _prefix(weights), _prefix(model.state_dict())
+    return {ours + key.removeprefix(theirs): tensor for key, tensor in weights.items()}
+
+
+def load_strictly(model: nn.Module, weights: Mapping[str, Tensor], what: str) -> nn.Module:
+    wanted = model.state_dict()
     refuse_misfits(
         what,
-        missing=wanted.keys() - given.keys(),
-        unexpected=given.keys() - wanted.keys(),
-        reshaped=[k for k in wanted if k in given and given[k].shape != wanted[k].shape],
+        missing=wanted.keys() - weights.keys(),
+        unexpected=weights.keys() - wanted.keys(),
+        reshaped=[k for k in wanted if k in weights and weights[k].shape != wanted[k].shape],
     )
+    model.load_state_dict(weights)
+    return model
 
 
 def refuse_misfits(
@@ -80,5 +73,32 @@ def refuse_misfits(
         raise ModelError(f"{what}. Its keys: {'; '.join(found)}")
 
 
-def _first(names: str | tuple[str, ...] | None) -> str | None:
-    return names[0] if isinstance(names, tuple | list) else names
+def _read(path: Path) -> tuple[object, dict[str, str]]:
+    try:
+        with path.open("rb") as file:
+            is_safetensors = file.read(9)[8:] == b"{"
+    except OSError as error:
+        raise ModelError(f"cannot read the checkpoint {path}: {error.strerror}") from error
+    try:
+        if not is_safetensors:
+            return torch.load(path, map_location="cpu", weights_only=True), {}
+        with safe_open(path, "pt") as tensors:
+            return {
+                k: tensors.get_tensor(k) for k in tensors.offset_keys()
+            }, tensors.metadata() or {}
+    except Exception as error:
+        raise ModelError(
+            f"{path} is neither whole safetensors nor a plain state dict. A pickled model is not "
+            "loaded, since that would run its code: save its state_dict() instead"
+        ) from error
+
+
+def _is_state_dict(saved: object) -> bool:
+    entries = saved.items() if isinstance(saved, Mapping) else ()
+    return bool(entries) and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in entries)
+
+
+def _prefix(keys: Iterable[str]) -> str:
+    levels = zip(*(key.split(".")[:-1] for key in keys), strict=False)
+    shared = takewhile(lambda names: len(set(names)) == 1, levels)
+    return "".join(f"{names[0]}." for names in shared)

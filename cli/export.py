@@ -1,25 +1,53 @@
 """`oodgate export`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from cli import options
 from cli.extras import require
-from cli.terminal import show_fields
+from cli.terminal import complain, show_fields
+from oodgate.data import Dataset
+from oodgate.errors import ModelError, OptionError
+from oodgate.imaging import Preprocessing, PreprocessingOptions, Recipe
+from oodgate.imaging.presets import PREPROCESSING, Benchmark
 from oodgate.runtime.companions import GRADIENT, companion_path
+
+if TYPE_CHECKING:
+    from classifiers.architectures import Trained
+    from classifiers.export import Exported
+
+_NAMES = "a timm name, torchvision:NAME, hf:REPO or module:factory"
+_SHOWN = 12  # class names
 
 
 def export(
-    checkpoint: Annotated[Path, Argument(help="A state dict: safetensors, or from torch.save.")],
-    arch: Annotated[str, Option(help="The timm architecture, such as resnet18.")],
+    model: Annotated[
+        str, Argument(help=f"A checkpoint, a saved model's folder, or with its weights {_NAMES}.")
+    ],
     out: Annotated[Path, Option(help="The ONNX file to write.")],
+    arch: Annotated[str | None, Option(help=f"A checkpoint's architecture: {_NAMES}.")] = None,
+    preset: Annotated[
+        Benchmark | None, Option(help="The architecture and preprocessing of OpenMIBOOD's model.")
+    ] = None,
+    check: Annotated[
+        Path | None,
+        Option(metavar="DATA", help="Images on which to compare with the library's preprocessing."),
+    ] = None,
     gradient: Annotated[
         bool, Option("--gradient", help="Also write the graph that the odin detector needs.")
     ] = False,
     classes: options.ClassesOption = None,
     task: options.TaskOption = None,
+    decision_threshold: Annotated[
+        float | None,
+        Option(
+            metavar="P",
+            help="Predict the second of two classes from this probability.",
+            rich_help_panel="Model",
+        ),
+    ] = None,
     size: options.SizeOption = None,
     mean: options.MeanOption = None,
     std: options.StdOption = None,
@@ -28,28 +56,82 @@ def export(
     interpolation: options.InterpolationOption = None,
     channel_order: options.ChannelOrderOption = None,
     intensity: options.IntensityOption = None,
+    orientation: options.OrientationOption = None,
+    spacing: options.SpacingOption = None,
 ) -> None:
-    """Turn a timm checkpoint into ONNX, with its preprocessing and classes inside."""
+    """Turn a PyTorch classifier into ONNX, with its preprocessing and classes inside."""
     chosen = options.preprocessing_options(
-        size,
-        mean,
-        std,
+        *(size, mean, std, spacing),
         resize=resize,
         crop_fraction=crop_fraction,
         interpolation=interpolation,
         channel_order=channel_order,
         intensity=intensity,
+        orientation=orientation,
     )
-    require("torch", "torch", "timm", "onnxscript")
-    from classifiers.export import export_timm
+    data = None if check is None else Dataset.open(check, split="test")
+    require("torch", "torch", "timm", "onnxscript", "transformers")
+    from classifiers.export import export as write_onnx
+    from classifiers.recipes import recipe_for
+    from classifiers.sources import ARCHITECTURES, open_model
 
-    exported = export_timm(checkpoint, arch, out, chosen, options.names(classes), task, gradient)
-    unnamed = f"{exported.outputs} output(s), not named; `calibrate` takes the sorted labels"
-    show_fields(
-        {
-            "Wrote": f"{out}, and {companion_path(out, GRADIENT)}" if gradient else out,
-            "Preprocessing": exported.card.preprocessing,
-            "Classes": ", ".join(exported.card.classes or [unnamed]),
-            "Check": f"the logits are within {exported.difference:.1e} of PyTorch's",
-        }
+    if preset:
+        arch, chosen = arch or ARCHITECTURES[preset], _over(PREPROCESSING[preset], chosen)
+    trained = open_model(model, arch, chosen.size)
+    recipe, card = recipe_for(trained, chosen), trained.card
+    agreement = _agreement(trained, recipe, data)
+    threshold = card.decision_threshold if decision_threshold is None else decision_threshold
+    names = options.names(classes) or card.classes
+    exported = write_onnx(trained.model, out, recipe, names, task or card.task, threshold)
+    written = f"{out}, and {_write_gradient(trained, out, recipe)}" if gradient else out
+    show_fields({"Wrote": written, **_described(exported), **agreement})
+
+
+def _over(preset: PreprocessingOptions, chosen: PreprocessingOptions) -> PreprocessingOptions:
+    return preset.model_copy(update={name: value for name, value in chosen if value is not None})
+
+
+def _agreement(trained: "Trained", recipe: Recipe, data: Dataset | None) -> dict[str, str]:
+    if trained.transform is None or not isinstance(recipe, Preprocessing):
+        if data is not None:
+            raise OptionError("--check needs a model that comes with its library's preprocessing")
+        if trained.card.preprocessing is not None:
+            return {}
+        return {"Library": "no transform came with the weights: the above must match the training"}
+    from classifiers.transform_check import check_transform
+
+    if (found := check_transform(trained, recipe, data)) is None:
+        complain("Warning: the library's preprocessing gives another size, so it is not compared.")
+        return {}
+    measured = f"{found.levels:.0f} of 255 grey levels on {found.images} images"
+    if found.holds:
+        return {"Library": f"the preprocessing is within {measured} of its own"}
+    complain(
+        "Warning: the stored preprocessing is not the library's. Unless your options asked for "
+        "that, compare the accuracy that `calibrate` prints with the one that you expect."
     )
+    effect = f"which moves the logits by up to {found.logits:.2g}"
+    return {"Library": f"the preprocessing differs from its own by up to {measured}, {effect}"}
+
+
+def _write_gradient(trained: "Trained", out: Path, recipe: Recipe) -> Path:
+    from classifiers.export import export_gradient
+
+    try:
+        export_gradient(trained.model, path := companion_path(out, GRADIENT), recipe)
+    except (ModelError, RuntimeError) as error:
+        message = f"{out} is written and serves without odin, but its gradient fails: {error}"
+        raise ModelError(message) from error
+    return path
+
+
+def _described(exported: "Exported") -> dict[str, object]:
+    card = exported.card
+    unnamed = f"{exported.outputs} output(s), not named; `calibrate` takes the sorted labels"
+    names = card.classes or (unnamed,)
+    shown = names if len(names) <= _SHOWN else (*names[:3], f"... ({len(names):,} in all)")
+    fields = {"Preprocessing": card.preprocessing, "Classes": ", ".join(shown)}
+    if card.decision_threshold is not None:
+        second = card.classes[1] if card.classes else "the second class"
+        fields["Decision"] = f"{second} from a probability of {card.decision_threshold:g}"
+    return {**fields, "Check": f"the logits are within {exported.difference:.1e} of PyTorch's"}

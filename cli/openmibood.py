@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from cli import options
 from cli.terminal import complain, show_fields, track
+from oodgate.imaging.presets import PREPROCESSING, Benchmark
 from oodgate.runtime import Classifier, Device
 
 
@@ -24,7 +25,7 @@ def openmibood(
 ) -> None:
     """Run one of OpenMIBOOD's benchmarks: fit, tune on its validation lists, and evaluate."""
     from calibration import Options, calibrate, evaluation
-    from calibration.openmibood import PREPROCESSING, Benchmark, open_list, open_tests, open_tuning
+    from calibration.openmibood import open_list, open_tests, open_tuning
     from cli.findings import show_evaluation
 
     which = Benchmark(benchmark)

@@ -25,7 +25,10 @@ def build(
 
 
 def library_of(arch: str) -> tuple[ModuleType, str]:
-    """The module that knows the architecture, and its name there."""
+    """The module that knows the architecture, and its name there.
+
+    Each has `build` and `load`, and all but the study's have `published`.
+    """
     match arch.split(":", 1):
         case [name] if name in study.SIDES:
             return study, name

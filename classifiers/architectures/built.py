@@ -1,15 +1,14 @@
 """What each library's models are brought to."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from math import floor
 from statistics import fmean
 
 from PIL.Image import Image
 from torch import Tensor, nn
 
-from oodgate.errors import OodgateError, SetupError
 from oodgate.runtime import ModelCard
 
 Size = tuple[int, int]
@@ -28,7 +27,7 @@ class Trained:
 
     model: nn.Module
     defaults: dict[str, object]
-    card: ModelCard = ModelCard()  # noqa: RUF009 (it is frozen)
+    card: ModelCard = field(default_factory=ModelCard)
     transform: Callable[[Image], Tensor] | None = None  # the library's own preprocessing
 
 
@@ -53,18 +52,8 @@ def central_crop(kept: int, resized: int) -> dict[str, object]:
     return {"resize": "crop", "crop_fraction": steps / 10_000}
 
 
-@contextmanager
-def downloading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except OodgateError:
-        raise
-    except Exception as error:  # the clients' errors share no base
-        raise SetupError(
-            f"cannot download {name}: {first_line(error)}. Check the name and the connection, "
-            "or give a folder or a checkpoint that is on this machine"
-        ) from error
-
-
-def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+def named(classes: Iterable[object]) -> tuple[str, ...]:
+    """A name that occurs twice, as ImageNet's "crane" does, gets its index after it."""
+    names = [str(name) for name in classes]
+    counts = Counter(name.casefold() for name in names)
+    return tuple(f"{n} ({i})" if counts[n.casefold()] > 1 else n for i, n in enumerate(names))

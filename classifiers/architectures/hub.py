@@ -5,7 +5,7 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-from classifiers.architectures.built import downloading
+from classifiers.failures import downloading
 from oodgate.errors import ModelError
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -10,84 +11,89 @@ import transformers
 from torch import Tensor, nn
 from transformers.utils import logging
 
-from classifiers.architectures.built import Built, Size, Trained, downloading, first_line
+from classifiers.architectures.built import Built, Size, Trained, named
 from classifiers.architectures.image_processors import defaults_of, transform_of
 from classifiers.checkpoints import refuse_misfits
+from classifiers.failures import downloading, first_line
 from oodgate.errors import ModelError, OptionError
 from oodgate.runtime import ModelCard, Task
+
+_INTERPOLATE = "interpolate_pos_encoding"
 
 
 class Logits(nn.Module):
     """transformers answers with a record, of which this keeps the logits."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: Any, size: Size | None) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.size = network, size
+        resized = size is not None and size != _size(network.config)
+        stretches = _INTERPOLATE in signature(network.forward).parameters
+        self._options = {_INTERPOLATE: True} if resized and stretches else {}
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.network(pixel_values=images).logits
+        logits: Tensor = self.network(pixel_values=images, **self._options).logits
         return logits
 
 
 def build(place: str, classes: int, channels: int, size: Size | None, pretrained: bool) -> Built:
-    """A model that is pretrained keeps its channels, and any size that its positions fix."""
+    """A pretrained model keeps its channels, and `defaults` has their number."""
     config = _config(place)
     config.num_labels = classes
-    defaults = defaults_of(_processor(place), channels if not pretrained else _channels(config))
-    defaults = {key: defaults[key] for key in defaults.keys() - {"resize", "crop_fraction"}}
-    defaults["size"] = size or defaults["size"]
+    kind = _class(config, place)
     if pretrained:
-        network, report = _load(place, config, None)
-        base = f"{network.base_model_prefix}."
-        lost = [key for key in report["missing_keys"] if key.startswith(base)]
+        network, report = _load(kind, config, place)
+        misfits = report["missing_keys"] | {key for key, *_ in report["mismatched_keys"]}
+        lost = [key for key in misfits if key.startswith(f"{network.base_model_prefix}.")]
         refuse_misfits(f"{place} does not fit its own configuration", missing=lost)
     else:
         config.num_channels = channels
         with _reading(place):
-            network = _class(config, place)._from_config(config, dtype=torch.float32)
+            network = kind._from_config(config, dtype=torch.float32)
+    defaults = _defaults(config, _processor(place)) | ({"size": size} if size else {})
+    for key in ("resize", "crop_fraction"):  # ImageNet's crop, which fine-tuning seldom keeps
+        defaults.pop(key, None)
     shared = set(network.base_model.parameters())
     head = [p for p in network.parameters() if p not in shared]
-    return Built(Logits(network).train(), head, defaults)
+    return Built(Logits(network, size).train(), head, defaults)
 
 
 def published(place: str, size: Size | None) -> Trained:
-    config, processor = _config(place), _processor(place)
-    model = _strictly(place, config, None, f"{place} is not a whole image classifier")
-    names = tuple(config.id2label[index] for index in range(config.num_labels))
+    config = _config(place)
+    network, report = _load(_class(config, place), config, place)
+    _refuse(report, f"{place} is not a whole image classifier")
+    names = named(config.id2label[index] for index in range(config.num_labels))
     unnamed = all(name == f"LABEL_{index}" for index, name in enumerate(names))
     multilabel = config.problem_type == "multi_label_classification"
     card = ModelCard(
         classes=None if unnamed or (len(names) == 1 and not multilabel) else names,
         task=Task.MULTILABEL if multilabel else None,
     )
-    defaults = defaults_of(processor, _channels(config))
-    return Trained(model, defaults, card, transform_of(processor))
+    processor = _processor(place)
+    transform = transform_of(processor) if processor else None
+    return Trained(Logits(network, size), _defaults(config, processor), card, transform)
 
 
-def load(
-    place: str, weights: Mapping[str, Tensor], classes: int, channels: int, what: str
-) -> nn.Module:
+def load(model: Logits, weights: Mapping[str, Tensor], what: str) -> nn.Module:
     """Through transformers, which knows the names that its earlier versions gave the keys."""
-    config = _config(place)
-    config.num_labels, config.num_channels = classes, channels
-    return _strictly(place, config, dict(weights), what)
+    bare = {key.removeprefix("network."): tensor for key, tensor in weights.items()}
+    network, report = _load(type(model.network), model.network.config, None, bare)
+    _refuse(report, what)
+    return Logits(network, model.size)
 
 
-def _strictly(place: str, config: Any, weights: dict[str, Tensor] | None, what: str) -> nn.Module:
-    network, report = _load(place, config, weights)
-    refuse_misfits(
-        what,
-        missing=report["missing_keys"],
-        unexpected=report["unexpected_keys"],
-        reshaped=[key for key, *_ in report["mismatched_keys"]],
-    )
-    return Logits(network)
+def _refuse(report: Mapping[str, Any], what: str) -> None:
+    """transformers itself would only warn, and leave a missing head at random."""
+    reshaped = [key for key, *_ in report["mismatched_keys"]]
+    refuse_misfits(what, report["missing_keys"], report["unexpected_keys"], reshaped)
 
 
-def _load(place: str, config: Any, weights: dict[str, Tensor] | None) -> tuple[Any, Any]:
-    with _reading(place):
-        loaded: tuple[Any, Any] = _class(config, place).from_pretrained(
-            place if weights is None else None,
+def _load(
+    kind: Any, config: Any, place: str | None, weights: dict[str, Tensor] | None = None
+) -> tuple[Any, Any]:
+    with _reading(place or "the checkpoint"):
+        loaded: tuple[Any, Any] = kind.from_pretrained(
+            place,
             config=config,
             state_dict=weights,
             dtype=torch.float32,
@@ -113,14 +119,23 @@ def _config(place: str) -> Any:
 
 
 def _processor(place: str) -> Any:
-    """Pillow's, whose filters are the ones that serving uses."""
+    """Pillow's, whose filters are the ones that serving uses. A folder may have none."""
+    if Path(place).is_dir() and not any(Path(place).glob("*processor_config.json")):
+        return None
     with _reading(place):
         processors: Any = transformers.AutoImageProcessor
         return processors.from_pretrained(place, backend="pil", trust_remote_code=False)
 
 
-def _channels(config: Any) -> int:
-    return int(getattr(config, "num_channels", 3))
+def _defaults(config: Any, processor: Any) -> dict[str, object]:
+    channels = getattr(config, "num_channels", 3)
+    stated = defaults_of(processor, channels) if processor else {}
+    return {"channels": channels, "size": _size(config)} | stated
+
+
+def _size(config: Any) -> tuple[int, ...] | None:
+    side = getattr(config, "image_size", None)
+    return (side, side) if isinstance(side, int) else side and tuple(side)
 
 
 @contextmanager
@@ -130,8 +145,6 @@ def _reading(place: str) -> Iterator[None]:
     logging.set_verbosity_error()
     try:
         yield
-    except (OptionError, ModelError):
-        raise
     except Exception as error:
         if isinstance(error, OSError) and not Path(place).is_dir():
             with downloading(place):

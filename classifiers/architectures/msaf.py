@@ -47,7 +47,9 @@ class Msaf(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         maps = zip(self.scales, self.backbone(images), strict=True)
-        vectors = torch.stack([scale(each) for scale, each in maps], dim=1)
-        fused = (self.scorer(vectors).softmax(dim=1) * vectors).sum(dim=1)
-        logits: Tensor = self.head(torch.cat([fused, vectors.flatten(1)], dim=1))
+        # Kept apart, since the search for taps would take a stack of them for a feature map.
+        vectors = [scale(each) for scale, each in maps]
+        shares = torch.cat([self.scorer(vector) for vector in vectors], dim=1).softmax(dim=1)
+        fused = (torch.stack(vectors, dim=1) * shares.unsqueeze(2)).sum(dim=1)
+        logits: Tensor = self.head(torch.cat([fused, *vectors], dim=1))
         return logits

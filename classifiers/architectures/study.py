@@ -6,6 +6,7 @@ from classifiers.architectures.built import Built, Size
 from classifiers.architectures.hybrid import Hybrid
 from classifiers.architectures.msaf import Msaf
 from classifiers.architectures.timm_models import create
+from classifiers.checkpoints import load_strictly
 
 SIDES = {"densenet-efficientnet": 256, "swin-efficientnet": 224, "msaf-effb0": 256}
 _PARTNERS = {
@@ -13,6 +14,8 @@ _PARTNERS = {
     "swin-efficientnet": "swin_tiny_patch4_window7_224",
 }
 _EFFICIENTNET = "efficientnet_b0"
+
+load = load_strictly
 
 
 def build(name: str, classes: int, channels: int, size: Size | None, pretrained: bool) -> Built:

@@ -13,13 +13,16 @@ from classifiers.architectures.built import (
     Built,
     Size,
     Trained,
-    downloading,
-    first_line,
+    named,
     normalisation,
 )
+from classifiers.checkpoints import load_strictly
+from classifiers.failures import downloading, first_line
 from oodgate.errors import ModelError, OptionError
 from oodgate.imaging import Interpolation
 from oodgate.runtime import ModelCard
+
+load = load_strictly
 
 
 def build(name: str, classes: int, channels: int, size: Size | None, pretrained: bool) -> Built:
@@ -48,7 +51,7 @@ def published(name: str, size: Size | None) -> Trained:
     if defaults["resize"] == "crop":
         defaults["crop_fraction"] = min(config["crop_pct"], 1)
     names = model.pretrained_cfg.get("label_names")
-    card = ModelCard(classes=tuple(map(str, names)) if isinstance(names, list) else None)
+    card = ModelCard(classes=named(names) if isinstance(names, list) else None)
     return Trained(model, defaults, card, create_transform(**config))
 
 

@@ -1,12 +1,13 @@
 """torchvision's classifiers of images, and those of videos, which serve for volumes."""
 
 import warnings
+from collections.abc import Mapping
 from contextlib import nullcontext
 from difflib import get_close_matches
 from typing import Any
 
 from timm.models import adapt_input_conv
-from torch import nn
+from torch import Tensor, nn
 from torchvision import models
 
 from classifiers.architectures.built import (
@@ -14,15 +15,16 @@ from classifiers.architectures.built import (
     Size,
     Trained,
     central_crop,
-    downloading,
-    first_line,
+    named,
     normalisation,
     stem,
 )
+from classifiers.checkpoints import load_strictly
+from classifiers.failures import downloading, first_line
 from oodgate.errors import OptionError
 from oodgate.runtime import ModelCard
 
-AUXILIARY = ("AuxLogits", "aux1", "aux2")  # Inception's extra heads, which only training uses
+_AUXILIARY = ("AuxLogits", "aux1", "aux2")  # Inception's extra heads, which only training uses
 
 
 def build(name: str, classes: int, channels: int, size: Size | None, pretrained: bool) -> Built:
@@ -31,7 +33,7 @@ def build(name: str, classes: int, channels: int, size: Size | None, pretrained:
     _set_channels(model, channels)
     head = _new_head(model, classes)
     defaults: dict[str, object] = {"channels": channels}
-    if name in models.list_models(models):
+    if _takes_pictures(name):
         transform = weights.transforms()
         defaults = normalisation(transform.mean, transform.std, channels)
         defaults["size"] = size or (transform.crop_size[0],) * 2
@@ -40,14 +42,19 @@ def build(name: str, classes: int, channels: int, size: Size | None, pretrained:
 
 def published(name: str, size: Size | None) -> Trained:
     weights = _weights(name)
-    if name.partition(".")[0] not in models.list_models(models):
+    if not _takes_pictures(name):
         raise OptionError(f"torchvision's weights for {name} are for videos: give a checkpoint")
     transform = weights.transforms()
     (side,), (resized,) = transform.crop_size, transform.resize_size
     defaults = normalisation(transform.mean, transform.std, 3) | central_crop(side, resized)
     defaults |= {"size": (side, side), "interpolation": transform.interpolation.value}
-    card = ModelCard(classes=tuple(weights.meta["categories"]))
+    card = ModelCard(classes=named(weights.meta["categories"]))
     return Trained(_create(name, weights, size), defaults, card, transform)
+
+
+def load(model: nn.Module, weights: Mapping[str, Tensor], what: str) -> nn.Module:
+    kept = {k: v for k, v in weights.items() if k.partition(".")[0] not in _AUXILIARY}
+    return load_strictly(model, kept, what)
 
 
 def _weights(name: str) -> Any:
@@ -63,6 +70,10 @@ def _weights(name: str) -> Any:
     return choices[tag]
 
 
+def _takes_pictures(name: str) -> bool:
+    return name.partition(".")[0] in models.list_models(models)
+
+
 def _create(name: str, weights: Any, size: Size | None) -> nn.Module:
     arch = name.partition(".")[0]
     options: dict[str, object] = {}
@@ -72,12 +83,12 @@ def _create(name: str, weights: Any, size: Size | None) -> nn.Module:
     if arch.startswith("vit_"):
         options = {"image_size": (size or _weights(name).transforms().crop_size)[0]}
     try:
-        with warnings.catch_warnings(action="ignore"):
-            with downloading(f"torchvision:{name}") if weights else nullcontext():
-                model: Any = models.get_model(arch, weights=weights, **options)
+        fetching = downloading(f"torchvision:{name}") if weights else nullcontext()
+        with warnings.catch_warnings(action="ignore"), fetching:
+            model: Any = models.get_model(arch, weights=weights, **options)
     except AssertionError as error:
         raise OptionError(f"torchvision cannot make {arch}: {first_line(error)}") from error
-    for head in AUXILIARY:
+    for head in _AUXILIARY:
         if hasattr(model, head):
             setattr(model, head, None)
             model.aux_logits = False
