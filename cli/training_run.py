@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from classifiers.finetuning.patients import unidentified
 from classifiers.finetuning.plan import Plan
 from classifiers.finetuning.progress import PATIENCE, Epoch, Progress
 from classifiers.finetuning.run import Run
@@ -52,9 +53,9 @@ def _warnings(plan: Plan, to_certify: int) -> Iterator[str]:
     if skipped := plan.reader.skipped:
         listing = "".join(f"\n  {entry}" for entry in skipped)
         yield f"{len(skipped):,} unreadable file(s) were skipped:{listing}"
-    if unidentified := sum(split.unidentified for split in plan.splits):
+    if count := unidentified([example for split in plan.splits for example in split.examples]):
         yield (
-            f"{unidentified:,} images have no patient id, so each counts as a patient. If some "
+            f"{count:,} images have no patient id, so each counts as a patient. If some "
             "share one, give a `group` column or --group-pattern, or the split will leak."
         )
     if absent := plan.absent(plan.splits.validation.classes):

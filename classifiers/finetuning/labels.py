@@ -23,7 +23,9 @@ class Labels:
                 f"training needs two classes or more, got {list(names)}: give a folder with a "
                 "subfolder for each class, or a list with a `label` column"
             )
-        self._index = {str(i): i for i in range(len(names))} | by_name
+        # Among classes named 1, 2 and 3, a label 0 is a mistake and not an index.
+        indices = () if all(map(str.isdecimal, names)) else range(len(names))
+        self._index = {str(i): i for i in indices} | by_name
 
     @classmethod
     def found_in(cls, dataset: Dataset, task: Task) -> Self:

@@ -1,8 +1,8 @@
 """Which images must stay on one side of a split: whatever calibration would refuse to see apart."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from itertools import combinations
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import chain, combinations
 
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -14,8 +14,7 @@ Patient = list[Example]
 
 def patients_apart(sets: Mapping[str, Sequence[Example]]) -> dict[str, list[Patient]]:
     """The patients of each set, in the order of its images. Refuses sets that overlap."""
-    # Anonymisers leave one placeholder in every file.
-    in_headers = len({e.header_patient for each in sets.values() for e in each} - {None}) > 1
+    in_headers = _headers_differ(chain(*sets.values()))
     owners = {
         title: {key: example for example in examples for key in _keys(example, in_headers)}
         for title, examples in sets.items()
@@ -29,6 +28,16 @@ def patients_apart(sets: Mapping[str, Sequence[Example]]) -> dict[str, list[Pati
                 "let it be split"
             )
     return {title: _joined(examples, in_headers) for title, examples in sets.items()}
+
+
+def unidentified(examples: Sequence[Example]) -> int:
+    in_headers = _headers_differ(examples)
+    return sum(_keys(example, in_headers) == [example.digest] for example in examples)
+
+
+def _headers_differ(examples: Iterable[Example]) -> bool:
+    """Anonymisers leave one placeholder in every file."""
+    return len({example.header_patient for example in examples} - {None}) > 1
 
 
 def _joined(examples: Sequence[Example], in_headers: bool) -> list[Patient]:

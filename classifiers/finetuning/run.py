@@ -8,6 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from classifiers.checkpoints import ARCH_KEY, CARD_KEY
 from classifiers.export import export
 from classifiers.finetuning.examples import Track
 from classifiers.finetuning.feeds import Feed, images_of
@@ -55,7 +56,8 @@ class Run:
             threshold = self._fit(progress, show)
         except torch.OutOfMemoryError as error:
             raise SetupError(
-                "the GPU ran out of memory: start again with a smaller --batch-size or --size"
+                "the GPU ran out of memory: start again with a smaller --batch-size "
+                "and another --out"
             ) from error
         preprocessing, settings = self.plan.reader.preprocessing, self.plan.settings
         card = ModelCard(
@@ -65,7 +67,7 @@ class Run:
             decision_threshold=threshold,
         )
         model = self._model.cpu()
-        metadata = {"oodgate.card": card.model_dump_json(), "oodgate.arch": settings.arch}
+        metadata = {CARD_KEY: card.model_dump_json(), ARCH_KEY: settings.arch}
         write_tensors(self.folder.checkpoint, model.state_dict(), metadata)
         export(model, self.folder.model, preprocessing, card.classes, card.task, threshold)
         self.folder.progress.unlink()

@@ -26,10 +26,6 @@ class Split:
         return _classes(self.examples)
 
     @property
-    def unidentified(self) -> int:
-        return sum(not (e.sample.group or e.header_patient) for e in self.examples)
-
-    @property
     def digest(self) -> str:
         contents = repr([(example.digest, example.classes) for example in self.examples])
         return hashlib.sha256(contents.encode()).hexdigest()
