@@ -40,7 +40,9 @@ def prompt(
     classes: Annotated[str, Option(metavar="A,B", help="Their names, which the prompts hold.")],
     out: Annotated[Path, Option(help="The ONNX file to write.")],
     pretrained: Annotated[str | None, Option(metavar="TAG|FILE", help=_PRETRAINED)] = None,
-    template: Annotated[list[str] | None, Option(help=_TEMPLATE, show_default=TEMPLATE)] = None,
+    template: Annotated[
+        list[str] | None, Option(metavar="TEXT", help=_TEMPLATE, show_default=TEMPLATE)
+    ] = None,
     method: Annotated[
         Method, Option(case_sensitive=False, help="Written prompts, or one learned from --train.")
     ] = Method.ZERO_SHOT,
@@ -50,7 +52,9 @@ def prompt(
     views: Annotated[int, _few_shot("Of each image: itself, then random crops.", min=1)] = 4,
     epochs: Annotated[int, _few_shot("Passes over the shots.", min=1)] = 50,
     top_k: Annotated[int | None, _few_shot(_TOP_K, show_default="classes / 5, or 1")] = None,
-    seed: Annotated[int, _few_shot("Of all that is drawn.", min=0, max=2**32)] = 0,
+    seed: Annotated[
+        int, _few_shot("Of the shots, the views and the prompt.", min=0, max=10**9)
+    ] = 0,
     intensity: options.IntensityOption = None,
 ) -> None:
     """Make a classifier from a CLIP-style model and the names of the classes."""
@@ -124,7 +128,7 @@ def _top_k(method: Method, given: int | None, classes: int) -> int | None:
 
 def _complain_of(shots: "Shots", classes: tuple[str, ...], wanted: int) -> None:
     if shots.unreadable:
-        complain(f"Skipped {len(shots.unreadable)} unreadable file(s), as {shots.unreadable[0]}")
+        complain(f"Skipped {len(shots.unreadable)} unreadable file(s): {shots.unreadable[0]}")
     for label, name in enumerate(classes):
         if (count := sum(shot.label == label for shot in shots.images)) < wanted:
             complain(f"The class {name} has only {count} of the {wanted} shots.")
