@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from pickle import UnpicklingError
 from textwrap import shorten
+from traceback import walk_tb
 from typing import Any, Self
 
 import open_clip
@@ -76,10 +76,12 @@ def _tag(architecture: str, pretrained: str | None) -> dict[str, Any]:
 
 
 def _failure(name: str, error: Exception, downloads: bool) -> OodgateError:
-    if isinstance(error, UnpicklingError) or "weights_only" in str(error):
+    # PyTorch's reader raises anything on a bad file, and advises to let a pickle run.
+    modules = {frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__)}
+    if "torch.serialization" in modules and not isinstance(error, OSError):
         return ModelError(
-            f"the weights of {name} are neither safetensors nor a plain state dict. A pickled or "
-            "scripted model is not loaded, since that would run its code: save its state_dict()"
+            f"the weights of {name} are neither a .safetensors file nor a whole, plain state dict. "
+            "A pickled model is not loaded, since that would run its code: save its state_dict()"
         )
     reason = shorten(str(error) or repr(error), 500)
     if downloads:

@@ -78,6 +78,12 @@ def test_a_folder_with_some_or_all_weights_missing_is_refused(folder):
         Clip.load(f"local-dir:{folder}")
 
 
+def test_a_file_that_holds_no_weights_is_called_that(architecture, tmp_path):
+    (tmp_path / "notes.pt").write_text("hello")
+    with pytest.raises(ModelError, match="nor a whole, plain state dict"):
+        Clip.load(architecture, str(tmp_path / "notes.pt"))
+
+
 def test_a_pickle_runs_no_code(folder):
     class Touch:
         def __reduce__(self):

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -93,6 +96,12 @@ def test_nothing_is_written_if_only_the_patches_differ_from_pytorchs(loaded, mon
     with pytest.raises(ModelError, match="differ from PyTorch's"):
         export.export(loaded("biomed"), torch.eye(3, 12), CLASSES, tmp_path / "model.onnx", "")
     assert not any(tmp_path.iterdir())
+
+
+def test_an_image_encoder_that_no_bundle_could_hold_is_refused(loaded):
+    model = SimpleNamespace(visual=torch.nn.Linear(2**15, 2**14, device="meta"))
+    with pytest.raises(ModelError, match=r"takes 2\.0 GiB"):
+        export.check_size(replace(loaded("vit"), model=model))
 
 
 @pytest.mark.parametrize(
