@@ -52,6 +52,7 @@ def traced(model: nn.Module, example: torch.Tensor) -> onnx.ModelProto:
     """
     file: Any = BytesIO()
     try:
+        torch._C._jit_set_onnx_log_enabled(False)  # or a failure prints the whole graph
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             warnings.filterwarnings("error", category=TracerWarning, module=r"(?!torch\b)")
             torch.onnx.export(

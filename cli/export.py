@@ -105,13 +105,13 @@ def _agreement(trained: "Trained", recipe: Recipe, data: Dataset | None) -> dict
         return {}
     measured = f"{found.levels:.0f} of 255 grey levels on {found.images} images"
     if found.holds:
-        return {"Library": f"the preprocessing is within {measured} of its own"}
+        return {"Library": f"the preprocessing matches, to {measured}"}
     complain(
         "Warning: the stored preprocessing is not the library's. Unless your options asked for "
         "that, compare the accuracy that `calibrate` prints with the one that you expect."
     )
     effect = f"which moves the logits by up to {found.logits:.2g}"
-    return {"Library": f"the preprocessing differs from its own by up to {measured}, {effect}"}
+    return {"Library": f"the preprocessing differs by up to {measured}, {effect}"}
 
 
 def _write_gradient(trained: "Trained", out: Path, recipe: Recipe) -> Path:
@@ -130,7 +130,8 @@ def _described(exported: "Exported") -> dict[str, object]:
     unnamed = f"{exported.outputs} output(s), not named; `calibrate` takes the sorted labels"
     names = card.classes or (unnamed,)
     shown = names if len(names) <= _SHOWN else (*names[:3], f"... ({len(names):,} in all)")
-    fields = {"Preprocessing": card.preprocessing, "Classes": ", ".join(shown)}
+    between = "; " if any("," in name for name in card.classes or ()) else ", "
+    fields = {"Preprocessing": card.preprocessing, "Classes": between.join(shown)}
     if card.decision_threshold is not None:
         second = card.classes[1] if card.classes else "the second class"
         fields["Decision"] = f"{second} from a probability of {card.decision_threshold:g}"

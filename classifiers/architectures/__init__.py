@@ -36,7 +36,7 @@ def library_of(arch: str) -> tuple[ModuleType, str]:
             return timm_models, name
         case ["torchvision", name]:
             return torchvision_models, name
-        case ["hf", place]:
+        case ["hf", place] if place:
             if found := timm_name(place):
                 return timm_models, found
             from classifiers.architectures import hugging_face  # transformers is slow to import

@@ -6,13 +6,15 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from classifiers.failures import downloading
-from oodgate.errors import ModelError
+from oodgate.errors import ModelError, OptionError
 
 
 def timm_name(place: str) -> str | None:
     """The name under which timm loads it, if it is timm's."""
     if local := Path(place).is_dir():
         path = Path(place, "config.json")
+    elif place.startswith((".", "/", "~")):
+        raise OptionError(f"there is no folder {place}")
     else:
         with downloading(place):
             path = Path(hf_hub_download(place, "config.json"))

@@ -96,6 +96,7 @@ def test_a_users_own_3d_network_takes_a_checkpoint(own_code, run, tmp_path):
         (["absent.pt"], "cannot read the checkpoint absent.pt"),
         (["microsoft/resnet-50"], "write hf:microsoft/resnet-50"),
         (["msaf-effb0"], "no published weights"),
+        (["hf:./absent"], "there is no folder ./absent"),
         (["."], "no readable config.json"),
     ],
 )
@@ -122,6 +123,13 @@ def test_a_model_that_the_tracer_would_tie_to_one_batch_size_takes_any(tmp_path)
     export(model, tmp_path / "model.onnx", RECIPE)
     assert_same_logits(tmp_path / "model.onnx", model, torch.randn(5, 3, 8, 8))
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_what_the_tracer_cannot_export_is_exported_quietly_all_the_same(tmp_path, capfd):
+    model = nn.Sequential(nn.AdaptiveAvgPool2d(3), nn.Flatten())  # 3 does not divide 8
+    export(model, tmp_path / "model.onnx", RECIPE)
+    assert_same_logits(tmp_path / "model.onnx", model, torch.randn(5, 3, 8, 8))
+    assert capfd.readouterr().out == ""
 
 
 @pytest.mark.parametrize(

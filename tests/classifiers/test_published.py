@@ -38,7 +38,7 @@ def agreement(source):
 def test_a_hugging_face_folder_gives_its_names_and_preprocessing(run, tmp_path):
     model = tiny_vit(tmp_path / "vit", id2label={0: "crane", 1: "stork", 2: "Crane"})
     printed = run("export", tmp_path / "vit", "--out", tmp_path / "model.onnx")
-    assert re.search("within [01] of 255 grey levels on 2 images", printed)
+    assert re.search("matches, to [01] of 255 grey levels on 2 images", printed)
     classifier = Classifier.load(tmp_path / "model.onnx")
     assert classifier.card.classes == ("crane (0)", "stork", "Crane (2)")
     images = torch.randn(2, 3, 32, 32)
@@ -110,7 +110,7 @@ def test_a_timm_folder_is_checked_on_the_users_images(run, tmp_path):
     for number, photo in enumerate(load_sample_images().images * 2):
         PIL.Image.fromarray(photo[:, : 200 + 101 * number]).save(images / f"{number}.bmp")
     command = "export", tmp_path / "saved", "--check", images, "--out", tmp_path / "model.onnx"
-    assert re.search("within [012] of 255 grey levels on 4 images", run(*command))
+    assert re.search("matches, to [012] of 255 grey levels on 4 images", run(*command))
     card = Classifier.load(tmp_path / "model.onnx").card
     assert (card.classes, card.preprocessing.crop_fraction) == (("no", "yes"), 0.95)
     assert "Warning: the stored preprocessing is not" in run(*command, "--resize=stretch")

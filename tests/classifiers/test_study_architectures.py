@@ -66,7 +66,6 @@ def test_each_of_the_ten_exports_and_can_be_guarded(arch, sets, tmp_path):
     export(model := settled(built.model, images), tmp_path / "model.onnx", recipe)
 
     classifier = Classifier.load(tmp_path / "model.onnx")
-    print(arch, {r: (str(t), t.tensor) for r, t in classifier.taps.items()})
     grids = [classifier.taps[stage].grid for stage in STAGES]
     assert all(height == width for height, width in grids)
     assert grids[0] > grids[1] > grids[2] >= grids[3]
