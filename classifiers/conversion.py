@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import torch
 from torch import nn
-from torch.jit import TracerWarning
+from torch.jit import TracerWarning  # type: ignore[attr-defined]
 
 from classifiers.failures import first_line
 from detectors import Array

@@ -61,7 +61,8 @@ def _from_checkpoint(path: Path, arch: str | None, size: Size | None) -> Trained
         load_strictly(model, aligned(checkpoint.weights, model), what)
         trained = _own(model)
     else:
-        trained = _restored(arch, checkpoint.weights, size or _plane(stored and stored.size), what)
+        size = size or _plane(stored.size if stored else None)
+        trained = _restored(arch, checkpoint.weights, size, what)
     defaults = dict(stored) if stored else trained.defaults
     return replace(trained, defaults=defaults, card=checkpoint.card)
 

@@ -39,11 +39,11 @@ def check_transform(
     Without `data`, on the two photographs that come with scikit-learn.
     """
     assert trained.transform is not None
+    mode = "L" if preprocessing.channels == 1 else "RGB"
     ours, theirs = [], []
     for file in _files(data):
         try:
-            picture = PIL.Image.open(BytesIO(file))
-            picture = picture.convert("L" if preprocessing.channels == 1 else "RGB")
+            picture = PIL.Image.open(BytesIO(file)).convert(mode)
             ours.append(preprocessing(decode(file, Limits())))
         except (OSError, RefusalError, PIL.Image.DecompressionBombError):
             continue

@@ -109,7 +109,7 @@ def _class(config: Any, place: str) -> Any:
     found = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING.get(type(config), None)
     if found is None:
         raise OptionError(f"{place} is a {config.model_type} model, not an image classifier")
-    choices = found if isinstance(found, tuple) else (found,)
+    choices: tuple[Any, ...] = found if isinstance(found, tuple) else (found,)
     return next((c for c in choices if c.__name__ in (config.architectures or ())), choices[0])
 
 
@@ -142,7 +142,7 @@ def _size(config: Any) -> tuple[int, ...] | None:
 def _reading(place: str) -> Iterator[None]:
     """Without the library's own report on the keys, which the errors here replace."""
     verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
+    logging.set_verbosity(logging.ERROR)
     try:
         yield
     except Exception as error:
