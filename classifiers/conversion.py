@@ -1,7 +1,10 @@
 """From PyTorch to ONNX, and the checks that the two agree."""
 
 import logging
+import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from typing import Any
 
@@ -52,8 +55,7 @@ def traced(model: nn.Module, example: torch.Tensor) -> onnx.ModelProto:
     """
     file: Any = BytesIO()
     try:
-        torch._C._jit_set_onnx_log_enabled(False)  # or a failure prints the whole graph
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        with warnings.catch_warnings(action="ignore"), torch.no_grad(), _silence():
             warnings.filterwarnings("error", category=TracerWarning, module=r"(?!torch\b)")
             torch.onnx.export(
                 model,
@@ -99,3 +101,16 @@ def check_gradient(actual: Array, expected: Array, share: float) -> None:
     """Rounding can flip a ReLU here and there, so the whole is compared, not each pixel."""
     if not np.linalg.norm(actual - expected) <= share * np.linalg.norm(expected):
         raise ModelError("the exported gradient differs from PyTorch's")
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """A trace that fails prints its whole graph from C++, whatever `verbose` says."""
+    stdout, nowhere = os.dup(1), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    try:
+        yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
+        os.close(nowhere)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from inspect import signature
+from logging import ERROR
 from pathlib import Path
 from typing import Any
 
@@ -142,7 +143,7 @@ def _size(config: Any) -> tuple[int, ...] | None:
 def _reading(place: str) -> Iterator[None]:
     """Without the library's own report on the keys, which the errors here replace."""
     verbosity = logging.get_verbosity()
-    logging.set_verbosity(logging.ERROR)
+    logging.set_verbosity(ERROR)
     try:
         yield
     except Exception as error:
