@@ -22,7 +22,7 @@ from oodgate.imaging.nifti import encode_nifti
 
 REAL = ("shift_other_site", "near_other_sequence", "near_other_region")
 METHODS = (
-    *("fusion", "ihf-nn", "ihf-mah", "svd", "mood-1"),
+    *("fusion", "ihf-nn", "ihf-mah", "roughness", "svd", "mood-1"),
     *("g-odin", "volume", "mc-dropout", "ensemble", "entropy"),
 )
 
@@ -100,7 +100,8 @@ def main(data: Path, model: Path | None = None) -> None:
         oodgate("evaluate", work / "all", "--id", test, *odd, "--out", work)
         met = show(Results.model_validate_json((work / "metrics.json").read_bytes()))
         rows = []
-        for detector, given in (("fusion", [model]), ("mood-1", [model]), ("ihf-nn", [])):
+        models = {"fusion": [model], "mood-1": [model], "roughness": [], "ihf-nn": []}
+        for detector, given in models.items():
             oodgate("calibrate", *given, *sets, "--detector", detector, "--out", work / detector)
             rows.append((f"`{detector}`", *toys(Guard.load(work / detector), scans)))
     print_table(("Detector", "Sample AP", "Pixel AP"), rows)

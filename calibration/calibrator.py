@@ -94,6 +94,7 @@ class Calibrator:
         seen = [trained, *([validated] if validated else []), *(strange if used_ood else [])]
         warnings = [
             *diagnostics.on_intensity(trained.rows, self.preprocessing.intensity),
+            *diagnostics.on_stacks(trained.rows, self.preprocessing),
             *diagnostics.on_training_labels(self._targets(trained), self.classes.names),
             *selection.notices(train, fitted),
         ]
@@ -140,6 +141,9 @@ class Calibrator:
             },
             promise=promise,
             charts=certify_charts(calibrated, fit.main, outputs, options.seed),
+            fewest_slices=int(slices.counts.min())
+            if (slices := held_out.activations.slices)
+            else None,
             heat=heat_scale(
                 self.runner, fit.main, fit.detectors, held_out, options.limits, self.track
             ),

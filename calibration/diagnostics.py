@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from calibration.labels import UNLABELLED
 from calibration.reading import Row
 from detectors import LOGITS, Activations, Array
-from oodgate.imaging import Intensity
+from oodgate.imaging import Intensity, Recipe
 
 _PREPROCESSING = (
     "check --mean, --std, --size, --channel-order and --intensity against the model's training code"
@@ -36,6 +36,22 @@ def on_training_labels(targets: Array, names: Sequence[str]) -> Iterator[str]:
     missing = [name for i, name in enumerate(names) if i not in targets]
     if missing and UNLABELLED not in targets:
         yield f"The training set has no image of {missing[:10]}: expect those to be flagged."
+
+
+def on_stacks(rows: Sequence[Row], preprocessing: Recipe) -> Iterator[str]:
+    if not preprocessing.takes_stacks:
+        return
+    masks = [row for row in rows if row.extent[0] == 0 and row.extent[1] in range(1, 17)]
+    if masks and any(row.extent[1] > 100 for row in rows):
+        yield (
+            f"{len(masks):,} of the training files, such as {str(masks[0].sample.path)!r}, look "
+            "like masks and not like scans. If they are, list the scans in a CSV file."
+        )
+    if preprocessing.intensity.rule == "auto" and any(r.displayed != (0, 255) for r in rows):
+        yield (
+            "Under --intensity auto, a DICOM series goes by its own window, and a NIfTI file by "
+            "each slice's range. If both kinds will come, give a window or percentiles."
+        )
 
 
 def on_intensity(rows: Sequence[Row], intensity: Intensity) -> Iterator[str]:

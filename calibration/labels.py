@@ -22,7 +22,9 @@ class Classes:
         by_name = {name.casefold(): i for i, name in enumerate(names)}
         if len(by_name) < len(names) or "" in by_name:
             raise OptionError(f"class names must be distinct and not empty, got {list(names)}")
-        self._index = {str(i): i for i in range(len(names))} | by_name
+        # Among classes named 0, 1 and 3, a label 2 is another class and not an index.
+        indices = () if all(map(str.isdecimal, names)) else range(len(names))
+        self._index = {str(i): i for i in indices} | by_name
 
     def checked(self, dataset: Dataset) -> Dataset:
         """The set, without its labels if they are subfolders that stand for something else."""

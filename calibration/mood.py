@@ -16,9 +16,7 @@ from oodgate.errors import DataError, RefusalError
 from oodgate.imaging import Limits, decode, read_file
 
 _SEED = 123
-_HALVES = 1 + int(
-    np.float16(1).view(np.uint16)
-)  # 16-bit floats from 0 to 1, which sort as integers
+_HALVES = 1 + int(np.float16(1).view(np.uint16))  # 16-bit floats up to 1; they sort as integers
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from calibration.extraction import Extraction, Track, extract
 from calibration.labels import UNLABELLED, Classes
 from calibration.options import Options
-from calibration.reading import Reader, one_tensor
+from calibration.reading import Reader, any_slice
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
 from oodgate.runtime import Classifier, Device, Precision
@@ -40,7 +40,10 @@ def lowered(classifier: Classifier, train: Dataset, options: Options, track: Tra
         case Precision.INT8:
             reader, rng = Reader(train, classifier.preprocessing, options), np.random.default_rng(0)
             drawn = reader.read(track(reader.draw(_RANGE_IMAGES), "ranges"))
-            return to_int8(classifier, (one_tensor(classifier, tensor, rng) for _, tensor in drawn))
+            return to_int8(
+                classifier,
+                (any_slice(classifier.preprocessing, tensor, rng) for _, tensor in drawn),
+            )
         case Precision.FP16:
             return to_fp16(classifier)
     return replace(classifier, precision=options.precision)

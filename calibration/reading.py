@@ -14,8 +14,6 @@ from oodgate.data import Dataset, Sample
 from oodgate.errors import DataError, RefusalError
 from oodgate.imaging import Image, Limits, Recipe, decode
 from oodgate.prefetch import at_once, prefetched
-from oodgate.runtime import Classifier
-from oodgate.runtime.windows import Windows
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,12 +95,7 @@ def _read(sample: Sample, preprocessing: Recipe, limits: Limits) -> tuple[Image,
     return image, preprocessing.normalised(preprocessing.prepare(image))
 
 
-def one_tensor(classifier: Classifier, tensor: Array, rng: np.random.Generator) -> Array:
-    """Something that the model takes in one pass: the tensor, or any slice or window of it."""
-    size = classifier.preprocessing.size or ()
-    if tensor.ndim > 1 + len(size):
-        return np.asarray(tensor[rng.integers(len(tensor))])
-    if classifier.task.classifies:
-        return tensor
-    windows = Windows(tensor, size)
-    return np.asarray(windows[windows.boxes[rng.integers(len(windows.boxes))]][0])
+def any_slice(preprocessing: Recipe, tensor: Array, rng: np.random.Generator) -> Array:
+    """Of a study. Any other tensor goes through the model as it is."""
+    is_study = preprocessing.kind == "picture" and preprocessing.slices
+    return np.asarray(tensor[rng.integers(len(tensor))]) if is_study else tensor

@@ -6,32 +6,47 @@ from pydantic import ValidationError
 
 from oodgate.data import Dataset
 from oodgate.errors import DataError, OptionError, RefusalError, explain
-from oodgate.imaging import Image, Limits, Preprocessing, PreprocessingOptions, Recipe, decode
+from oodgate.imaging import (
+    Image,
+    Limits,
+    Preprocessing,
+    PreprocessingOptions,
+    Recipe,
+    Resize,
+    VolumePreprocessing,
+    decode,
+)
 from oodgate.runtime import Classifier
 
 _SIDE = 224  # of pictures, where no model asks for another
 _TRIES = 20
 
 
-def by_slices_where_due(
+def fitted_to_data(
     classifier: Classifier, options: PreprocessingOptions, calibration: Dataset, limits: Limits
 ) -> Classifier:
     """A 2D model judges studies if those are what it is calibrated on, unless the user chose."""
-    recipe = classifier.preprocessing
+    recipe, found = classifier.preprocessing, {}
     if isinstance(recipe, Preprocessing) and options.slices is None:
-        slices = calibration.holds_stacks(limits)
-        return replace(classifier, preprocessing=recipe.model_copy(update={"slices": slices}))
-    return classifier
+        found["slices"] = calibration.holds_stacks(limits)
+    elif isinstance(recipe, VolumePreprocessing) and recipe.channels == 3:
+        found["several_volumes"] = _first_image(calibration.as_studies(), limits).several_volumes
+    return replace(classifier, preprocessing=recipe.model_copy(update=found))
 
 
 def without_a_model(options: PreprocessingOptions, train: Dataset, limits: Limits) -> Recipe:
     """Stacks are taken whole, and pictures in their own colours."""
-    stacks = train.holds_stacks(limits)
+    stacks = options.slices is not False and train.holds_stacks(limits)
     image = _first_image(train.as_studies() if stacks else train, limits)
     defaults: dict[str, object] = {"channels": image.values.shape[-1], "mean": (0,), "std": (1,)}
+    if options.slices and image.several_volumes:
+        raise OptionError("--slices takes files of one volume, and these have several")
     try:
         if stacks and not options.slices:
-            return options.over_volumes(defaults)
+            sized = {"resize": Resize.STRETCH} if options.size else {}
+            return options.over_volumes(
+                defaults | sized | {"several_volumes": image.several_volumes}
+            )
         return options.over(defaults | {"size": (_SIDE, _SIDE)})
     except ValidationError as error:
         raise OptionError(explain(error)) from error

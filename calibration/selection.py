@@ -40,7 +40,7 @@ class Selection:
         everything = detector_names() if {ALL, AUTO} & {*named} else []
         for name in dict.fromkeys(n for n in (*named, *everything) if n not in (ALL, AUTO)):
             try:
-                detector = _suited(find_detector(name)(), model)
+                detector = _suited(name, model)
                 selection.candidates[name] = detector.candidates() if options.tune else [detector]
             except UnsupportedError as reason:
                 selection._leave_out(name, reason)
@@ -89,7 +89,7 @@ class Selection:
         if train.validation is None and users("validation"):
             yield (
                 f"With no --validation, a fifth of the training patients stood in for it in "
-                f"{users('validation')}. The classifier has seen those, so they look too normal."
+                f"{users('validation')}. A model has seen those, so they look too normal."
             )
         if learners := ", ".join(
             filter(None, (users("ood"), "--catch" * bool(self.options.catch)))
@@ -119,14 +119,15 @@ class Selection:
         self.candidates.pop(name, None)
 
 
-def _suited(detector: Detector, model: Classifier | Recipe) -> Detector:
+def _suited(name: str, model: Classifier | Recipe) -> Detector:
     task, taps, recipe = Task.NONE, set(), model
     if isinstance(model, Classifier):
         task, taps, recipe = model.task, {*model.taps, SPOT.tap}, model.preprocessing
+    detector = find_detector(name, volumes=isinstance(recipe, VolumePreprocessing))()
     if task.answer not in detector.works_with:
         models = " or ".join(_MODELS[answer] for answer in detector.works_with)
         raise UnsupportedError(f"it needs {models}")
     if absent := sorted({need.tap for need in detector.all_needs} - taps):
         source = ", as `oodgate prompt` writes it" * (absent[0] in NAMED_OUTPUTS)
         raise UnsupportedError(f"it needs a model with the tap {absent[0]}{source}")
-    return detector.for_volumes() if isinstance(recipe, VolumePreprocessing) else detector
+    return detector

@@ -1,12 +1,10 @@
 """Teaching the spotter, on training images as they are and with marks drawn on them."""
 
-from math import prod
-
 import numpy as np
 
 from calibration.extraction import Track
 from calibration.options import Options
-from calibration.reading import Reader, one_tensor
+from calibration.reading import Reader, any_slice
 from detectors import Need
 from detectors.spotter import Spotter, most_changed, with_marks
 from oodgate.data import Dataset
@@ -14,7 +12,6 @@ from oodgate.runtime import Classifier
 from oodgate.runtime.spotting import spotter_inputs
 
 SPOTTER_IMAGES = 256
-_MOST_PIXELS, _FEWEST_IMAGES = 2**26, 32  # a pass over a large volume takes seconds
 _MOST_POSITIONS, _MOST_VALUES = 100_000, 2**25  # of each kind, which bounds time and memory
 
 
@@ -25,13 +22,14 @@ def teach_spotter(
     network = classifier.network([Need(role, "map") for role in roles], options.device)
     reader = Reader(train, classifier.preprocessing, options)
     recipe, rng = classifier.preprocessing, np.random.default_rng(0)
-    wanted = min(SPOTTER_IMAGES, max(_FEWEST_IMAGES, _MOST_PIXELS // prod(recipe.size or ())))
-    samples = reader.draw(wanted)
-    repeats = wanted // len(samples) if recipe.takes_stacks else 1  # studies are few, and large
+    samples = reader.draw(SPOTTER_IMAGES)
+    repeats = (
+        SPOTTER_IMAGES // len(samples) if recipe.takes_stacks else 1
+    )  # studies are few, and large
     normal, marked = [], []
     for _, tensor in reader.read(track(samples, "marks")):
         for _ in range(repeats):
-            clean = one_tensor(classifier, tensor, rng)[None]
+            clean = any_slice(recipe, tensor, rng)[None]
             black, span = recipe.unit_range(clean)
             drawn = black + span * with_marks(recipe.pixels(clean)[0], rng)[None]
             before, after = network.maps(np.r_[clean, drawn], roles).swapaxes(1, 2)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from cli import options
 from cli.terminal import complain, show_fields, track
 from detectors import DETECTORS
+from oodgate import OptionError
 from oodgate.data import Dataset
 from oodgate.data.dataset import check_labels_occur
 from oodgate.imaging import Limits, Recipe
@@ -81,7 +82,7 @@ def calibrate(
 ) -> None:
     """Fit a guard to a model or to images alone, set its threshold, and write a bundle."""
     import calibration as offline
-    from calibration.recipes import by_slices_where_due, without_a_model
+    from calibration.recipes import fitted_to_data, without_a_model
     from cli.summary import show_report
 
     choices = offline.Options(
@@ -121,6 +122,8 @@ def calibrate(
     ood_sets = [Dataset.open(path, split="val") for path in ood or ()]
     guarded: Classifier | Recipe
     if model is None:
+        if classes or task or tap or decision_threshold or precision is not Precision.FP32:
+            raise OptionError("some of these options are for a model, and none is named")
         guarded = without_a_model(chosen, train_set, choices.limits)
         show_fields(
             {"Model": "none, so the guard sees intensities alone", "Preprocessing": guarded}
@@ -129,7 +132,7 @@ def calibrate(
         classifier = Classifier.load(
             model, chosen, taps=options.taps(tap), task=task, decision_threshold=decision_threshold
         )
-        guarded = by_slices_where_due(classifier, chosen, calibration_set, choices.limits)
+        guarded = fitted_to_data(classifier, chosen, calibration_set, choices.limits)
         _describe(guarded, has_mean=bool(mean))
     report = offline.calibrate(
         guarded,

@@ -29,15 +29,11 @@ def sample(
 
     def write(volume: Path) -> None:
         file = out / f"{volume.name}.txt"
-        file.write_text(
-            "1\n"
-        )  # which stands if it cannot be judged: a missing file counts as normal
+        file.write_text("1\n")  # in case it cannot be judged: a missing file counts as normal
         ood = guard.predict(volume).ood
         excess = (ood.score - ood.threshold) / unit
         excess = abs(excess) if ood.flagged else excess  # missing voxels flag it at any score
-        file.write_text(
-            f"{0.5 + 0.5 * excess / (1 + abs(excess))!r}\n"
-        )  # never clipped, so no ties
+        file.write_text(f"{0.5 + 0.5 * excess / (1 + abs(excess))!r}\n")  # clipping would make ties
 
     _each(volumes, out, write)
 

@@ -44,6 +44,11 @@ def score(
     paths = [sample.path for sample in samples]
     if out.exists() and any(path.exists() and out.samefile(path) for path in (*data, *paths)):
         raise OptionError(f"--out would overwrite {out}, which is one of the inputs")
+    for folder in filter(None, (maps, masks)):
+        if any(folder.resolve().is_relative_to(source.resolve()) for source in data):
+            raise OptionError(
+                f"{folder} lies among the images, so a later run would judge its files"
+            )
     guard.check_gives(heat=bool(maps), mask=bool(masks))
     columns = (*COLUMNS, *("map", "peak", "peak_heat") * bool(maps), *("mask",) * bool(masks))
     counts: Counter[str] = Counter()

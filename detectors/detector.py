@@ -99,10 +99,6 @@ class Detector(BaseModel):
     def locates(self) -> bool:
         return type(self).locate is not Detector.locate
 
-    def for_volumes(self) -> Self:
-        """With the settings that suit those."""
-        return self
-
     def measured(self, activations: Activations) -> Array:
         """What `measure` gave for these images."""
         return activations[self.key]

@@ -5,10 +5,6 @@
     content      an unknown class: the log distance of the features to the nearest in a bank
     spot         a small artefact: the spotter's strongest response, anywhere
 
-Volumes get a fourth, since their networks learn from few scans and see little of the acquisition.
-
-    histogram    the log Mahalanobis distance of the shares of voxels below each of a few levels
-
     score = log sum_w weight_w exp(surprise_w)
 
 A witness's surprise is how rare its raw score is among the training images, each scored by a fit
@@ -17,15 +13,12 @@ this fit. No OOD data is needed. `oodgate.runtime.compiling` writes the same ari
 this file is its reference.
 """
 
-from typing import Self
-
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from detectors.activations import FEATURES, Activations, Array, Need
 from detectors.detector import Detector, Pass, Scores, State
 from detectors.gaussians import Gaussians
-from detectors.histograms import histograms
 from detectors.neighbours import nearest_distance, unit_length
 from detectors.smoothing import smoothed
 from detectors.spotter import SPOT, SPOT_MAP
@@ -39,8 +32,6 @@ TEXTURE = (
     Need("stage2", sampled=True),
 )
 WITNESSES = ("acquisition", "content", "spot")
-HISTOGRAM = "histogram"
-_LEVELS = 15  # finer bins would mostly see how a scan's values were rounded
 LEAST_DISTANCE = 1e-9  # squared; a training image lies at distance 0 from itself
 
 
@@ -54,22 +45,13 @@ class Fusion(Detector):
     bank: PositiveInt = 2048
     """The most training images that `content` compares with."""
 
-    def for_volumes(self) -> Self:
-        return self.model_copy(update={"weights": self.weights | {HISTOGRAM: 1.0}})
-
-    def measure(self, network: Pass) -> Array | None:
-        if HISTOGRAM not in self.weights:
-            return None
-        by_channel = histograms(network.pixels, _LEVELS).reshape(len(network.pixels), -1, _LEVELS)
-        return by_channel.cumsum(axis=2)[..., :-1].reshape(len(by_channel), -1)
-
     def fit(self, train: TrainingSet) -> State:
         train = train.thinned()
         held_out = [
-            self._raw_scores(train.activations.take(out), self._normal(train.take(~out)))
+            self._raw_scores(train.activations.take(out), self.normal(train.take(~out)))
             for out in train.folds(self.folds)
         ]
-        state = dict(self._normal(train))
+        state = dict(self.normal(train))
         for name in self.weights:
             surprise = Surprise.fit(np.concatenate([raw[name] for raw in held_out]))
             state |= {f"{name}.{key}": array for key, array in surprise._asdict().items()}
@@ -85,25 +67,21 @@ class Fusion(Detector):
     def locate(self, network: Pass, state: State) -> Array:
         return smoothed(network.grid(SPOT.tap))
 
-    def _normal(self, train: TrainingSet) -> State:
+    def normal(self, train: TrainingSet) -> State:
         gaussians = Gaussians.shrunk(_texture(train.activations), train.classes)
         bank = unit_length(train.thinned(self.bank).activations[FEATURES])
-        state = {**gaussians._asdict(), "bank": bank.astype(np.float32)}
-        if HISTOGRAM in self.weights:
-            levels = Gaussians.shrunk(self.measured(train.activations), 0 * train.classes)
-            state |= {f"{HISTOGRAM}.{key}": array for key, array in levels._asdict().items()}
-        return state
+        return {**gaussians._asdict(), "bank": bank.astype(np.float32)}
+
+    def other_scores(self, activations: Activations, state: State) -> dict[str, Array]:
+        """The raw scores of the witnesses beside `acquisition` and `content`."""
+        return {"spot": activations[SPOT].max(axis=1)}
 
     def _raw_scores(self, activations: Activations, state: State) -> dict[str, Array]:
         texture = Gaussians(state["whitening"], state["means"]).distance(_texture(activations))
         bank = state["bank"].astype(np.float64)
         content = nearest_distance(unit_length(activations[FEATURES]), bank) ** 2
-        spot = activations[SPOT].max(axis=1)
-        raw = {"acquisition": _log(texture), "content": _log(content), "spot": spot}
-        if HISTOGRAM in self.weights:
-            levels = Gaussians(state[f"{HISTOGRAM}.whitening"], state[f"{HISTOGRAM}.means"])
-            raw[HISTOGRAM] = _log(levels.distance(self.measured(activations)))
-        return raw
+        raw = {"acquisition": log_distance(texture), "content": log_distance(content)}
+        return raw | self.other_scores(activations, state)
 
 
 def surprise_of(witness: str, state: State) -> Surprise:
@@ -114,6 +92,6 @@ def _texture(activations: Activations) -> Array:
     return np.hstack([unit_length(activations[need]) for need in TEXTURE])
 
 
-def _log(distances: Array) -> Array:
+def log_distance(distances: Array) -> Array:
     logs: Array = np.log(np.maximum(distances, LEAST_DISTANCE))
     return logs

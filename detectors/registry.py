@@ -34,6 +34,7 @@ from detectors.react import ReAct
 from detectors.relation import Relation
 from detectors.residual import Residual
 from detectors.rmds import RMDS
+from detectors.roughness import Roughness
 from detectors.scale import SCALE
 from detectors.she import SHE
 from detectors.svd import SVD
@@ -41,6 +42,7 @@ from detectors.tempscale import TempScale
 from detectors.training import UnsupportedError
 from detectors.vim import ViM
 from detectors.volume import Volume
+from detectors.volume_fusion import VolumeFusion
 
 ENTRY_POINT_GROUP = "oodgate.detectors"
 
@@ -73,6 +75,7 @@ DETECTORS: dict[str, type[Detector]] = {
     "rankfeat": RankFeat,
     "ihf-nn": IHFNearest,
     "ihf-mah": IHFMahalanobis,
+    "roughness": Roughness,
     "svd": SVD,
     "volume": Volume,
     "ensemble": Ensemble,
@@ -90,10 +93,10 @@ def detector_names() -> list[str]:
     return [*DETECTORS, *(name for name in added if re.fullmatch(r"[a-z0-9_-]+", name))]
 
 
-def find_detector(name: str) -> type[Detector]:
+def find_detector(name: str, volumes: bool = False) -> type[Detector]:
     """A package is imported only once its detector is asked for."""
     if name in DETECTORS:
-        return DETECTORS[name]
+        return VolumeFusion if volumes and name == "fusion" else DETECTORS[name]
     if name not in detector_names():
         raise UnsupportedError("no installed package has a detector of that name")
     try:

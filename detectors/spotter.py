@@ -5,7 +5,6 @@ It learns from normal images, each with a few synthetic marks drawn on it, in th
 """
 
 import warnings
-from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -53,34 +52,17 @@ class Spotter(NamedTuple):
 
 
 def with_marks(pixels: Array, rng: np.random.Generator) -> Array:
-    """(channels, *spatial) in 0-1, with flat boxes of any angle, from a hair to a patch."""
+    """(channels, height, width) in 0-1, with flat boxes of any angle, from a hair to a patch."""
     result = pixels.copy()
-    places = np.meshgrid(
-        *(np.linspace(0, 1, n) for n in pixels.shape[1:]), indexing="ij", sparse=True
-    )
+    y, x = np.meshgrid(*(np.linspace(0, 1, n) for n in pixels.shape[1:]), indexing="ij")
     for _ in range(_MARKS):
-        inside = (_in_rectangle if len(places) == 2 else _in_cuboid)(places, rng)
+        place = (x - rng.uniform(0.1, 0.9)) + 1j * (y - rng.uniform(0.1, 0.9))
+        place *= np.exp(1j * rng.uniform(0, np.pi))
+        length, width = rng.uniform(0.02, 0.08), np.exp(rng.uniform(np.log(0.005), np.log(0.08)))
+        inside = (np.abs(place.real) < length) & (np.abs(place.imag) < width)
         colour = rng.random((1 if rng.random() < 0.7 else len(pixels), 1))
         result[:, inside] += min(1, rng.uniform(0.4, 1.5)) * (colour - result[:, inside])
     return result
-
-
-def _in_rectangle(places: Sequence[Array], rng: np.random.Generator) -> Array:
-    y, x = places
-    place = (x - rng.uniform(0.1, 0.9)) + 1j * (y - rng.uniform(0.1, 0.9))
-    place *= np.exp(1j * rng.uniform(0, np.pi))
-    length, width = rng.uniform(0.02, 0.08), np.exp(rng.uniform(np.log(0.005), np.log(0.08)))
-    inside: Array = (np.abs(place.real) < length) & (np.abs(place.imag) < width)
-    return inside
-
-
-def _in_cuboid(places: Sequence[Array], rng: np.random.Generator) -> Array:
-    rotation, _ = np.linalg.qr(rng.normal(size=(3, 3)))
-    x, y, z = (np.float32(place - rng.uniform(0.1, 0.9)) for place in places)
-    slabs = [
-        np.abs(a * x + b * y + c * z) < rng.uniform(0.04, 0.15) for a, b, c in rotation.tolist()
-    ]
-    return np.asarray(np.all(slabs, axis=0))
 
 
 def most_changed(before: Array, after: Array) -> Array:

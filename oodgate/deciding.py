@@ -25,7 +25,12 @@ class Verdicts:
             self.reasons += (MISSING_VOXELS,)
 
     def __call__(self, found: Activations, gaps: Sequence[bool]) -> list[Verdict | RefusalError]:
-        """An image with `gaps` was not seen whole, so it is flagged whatever its score."""
+        """An image with `gaps` was not seen whole, so it is flagged whatever its score.
+
+        So is a study with far fewer slices than calibration saw, which would score too low.
+        """
+        if found.slices and (fewest := self._manifest.fewest_slices):
+            gaps = (np.array(gaps) | (2 * found.slices.counts < fewest)).tolist()
         scores = {name: fitted.score(found) for name, fitted in self._detectors.items()}
         judged = found.finite & np.isfinite([s.values for s in scores.values()]).all(axis=0)
         return [

@@ -113,7 +113,7 @@ class Guard:
         if heat and self.manifest.heat is None:
             raise OptionError(
                 "no detector of this bundle gives a heat map: calibrate with fusion, mood-1, "
-                "ihf-nn or ihf-mah among them"
+                "roughness, ihf-nn or ihf-mah among them"
             )
         if mask and self.manifest.task is not Task.SEGMENTATION:
             raise OptionError("this bundle holds no segmentation model, so it gives no mask")

@@ -7,7 +7,7 @@ import numpy as np
 from detectors import Array
 from oodgate.record import Record
 
-_STEEPNESS = 3
+_BELOW, _ABOVE = 12, 3  # how steeply it leaves 0.5
 
 
 class HeatScale(Record):
@@ -25,8 +25,9 @@ class HeatScale(Record):
         return cls(detector=detector, typical=typical, rare=rare)
 
     def __call__(self, values: Array) -> Array:
-        """Nears 1 slowly, so that strange places stay ranked."""
+        """Nears 0 and 1 slowly, so that places stay ranked even in 16 bits."""
         unit = self.rare - self.typical or 1e-3 * abs(self.rare) or 1
-        excess = np.logaddexp2(0, (values - self.rare) * (_STEEPNESS / np.log(2) / unit))
-        heat: Array = (excess / (1 + excess)).astype(np.float32)
-        return heat
+        excess = (values.astype(np.float32) - self.rare) / unit
+        below = excess < 0
+        to_end = 1 / (2 + np.where(below, -_BELOW * excess, _ABOVE * excess))
+        return np.where(below, to_end, 1 - to_end)

@@ -12,6 +12,8 @@ from oodgate.imaging.orientation import turned
 from oodgate.imaging.overlay import overlay_png
 from oodgate.imaging.stacking import regular
 
+_MOST_REPEATS = 3  # on average
+
 
 @dataclass(frozen=True)
 class Map:
@@ -21,13 +23,19 @@ class Map:
     image: Image
 
     def nifti(self) -> bytes:
-        """A `.nii.gz` with the image's shape and place. Uneven slices get their mean gap."""
-        affine, offsets = self.image.affine, self.image.offsets
+        """A `.nii.gz` with the image's shape and place. It cannot hold uneven gaps, so such
+        slices are repeated on an even grid.
+        """
+        values, affine, offsets = self.values, self.image.affine, self.image.offsets
         if affine is not None and offsets is not None:
-            even = np.diag([np.diff(offsets).mean(), 1, 1, 1])
+            gaps = np.diff(offsets)
+            count = 1 + round(gaps.sum() / max(gaps.min(), gaps.mean() / _MOST_REPEATS))
+            places, step = np.linspace(offsets[0], offsets[-1], count, retstep=True)
+            values = values[np.interp(places, offsets, range(len(offsets))).round().astype(int)]
+            even = np.diag([step, 1, 1, 1])
             even[0, 3] = offsets[0]
             affine = affine @ even
-        return encode_nifti(self.values if self.image.is_stack else self.values[None], affine)
+        return encode_nifti(values if self.image.is_stack else values[None], affine)
 
 
 class Mask(Map):

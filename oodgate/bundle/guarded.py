@@ -8,7 +8,6 @@ from detectors import LOGITS, FittedDetector
 from detectors.fusion import Fusion
 from oodgate.bundle.bundle import Bundle
 from oodgate.bundle.manifest import MODEL
-from oodgate.imaging import Preprocessing
 from oodgate.runtime.compiling import CompiledFusion, add_fusion
 from oodgate.runtime.editor import Editor
 from oodgate.runtime.pooling import output_name
@@ -19,9 +18,7 @@ FUSION = "fusion"
 def guarded(bundle: Bundle) -> Bundle:
     """The same bundle, in the form that judges fastest. It is not for saving."""
     fitted = bundle.detectors.get(FUSION)
-    if fitted is None or not isinstance(fitted.detector, Fusion):
-        return bundle
-    if not isinstance(bundle.manifest.preprocessing, Preprocessing):  # the pass dwarfs the rest
+    if fitted is None or type(fitted.detector) is not Fusion:  # a volume's pass dwarfs the rest
         return bundle
     graph = Editor(onnx.load_from_string(bundle.graphs[MODEL]), FUSION)
     add_fusion(graph, fitted.detector, fitted.state)

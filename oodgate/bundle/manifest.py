@@ -34,6 +34,8 @@ class Manifest(Record):
     detectors: dict[str, DetectorEntry]
     promise: Promise
     charts: tuple[Chart, ...]
+    fewest_slices: int | None
+    """In any calibration study, where a 2D model judges those."""
     heat: HeatScale | None
     training_images: int
     accuracy: float | None

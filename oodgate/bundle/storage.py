@@ -72,7 +72,7 @@ def load_bundle(folder: Path) -> tuple[Bundle, str]:
         manifest = Manifest.model_validate(document)
         detectors = {
             name: FittedDetector(
-                _method(folder, name).model_validate(entry.settings),
+                _method(folder, name, manifest).model_validate(entry.settings),
                 _unpack(read(_state_file(name))),
             )
             for name, entry in manifest.detectors.items()
@@ -104,9 +104,9 @@ def check_destination(folder: Path) -> None:
         raise BundleError(f"cannot write the bundle {folder}: {parent} is not a writable folder")
 
 
-def _method(folder: Path, name: str) -> type[Detector]:
+def _method(folder: Path, name: str, manifest: Manifest) -> type[Detector]:
     try:
-        return find_detector(name)
+        return find_detector(name, volumes=manifest.preprocessing.kind == "volume")
     except UnsupportedError as error:
         raise BundleError(f"{folder} uses the detector {name!r}, but {error}") from error
 

@@ -11,6 +11,8 @@ from oodgate.data.sample import Sample
 from oodgate.imaging.dicom_header import DamagedError, Header, header_among_strays
 from oodgate.imaging.formats import format_at
 
+_PICTURES = ("PNG", "JPEG", "BMP")
+
 
 @dataclass
 class _Siblings:
@@ -72,6 +74,8 @@ def _studies(files: list[Sample], root: Path, *, is_leaf: bool) -> Iterator[Samp
     samples = {sample.path: sample for sample in files}
     siblings, folder = _sorted_out(list(samples)), files[0].path.parent
     series = siblings.series()
+    if any(len(paths) > 1 for paths in series):  # a picture beside a series is its preview
+        siblings.whole = [path for path in siblings.whole if format_at(path) not in _PICTURES]
     if all(len(paths) == 1 for paths in series):
         kept = chain(*series, siblings.whole, siblings.damaged, siblings.unknown)
         yield from (samples[path] for path in kept)

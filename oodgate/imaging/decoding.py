@@ -31,6 +31,9 @@ def decode(data: bytes, limits: Limits, *, stacks: bool = False) -> Image:
     if not data:
         raise RefusalError(Cause.EMPTY_FILE, "the file is empty")
     match format_of(data):
+        case None if data[344:348] == b"ni1\0":
+            message = "this is the header of a NIfTI pair; convert the pair to one .nii file"
+            raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)
         case None:
             message = "the file is not a PNG, JPEG, TIFF, BMP, DICOM or NIfTI image, or a zip"
             raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)

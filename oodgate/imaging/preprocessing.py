@@ -1,6 +1,5 @@
 """The stored recipe that turns a picture, or each slice of a study, into a 2D model's input."""
 
-from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Literal, Self
 
@@ -67,19 +66,17 @@ class Preprocessing(Normalisation):
         return np.stack(list(self.by_slice(image).values())) if self.slices else self.compact(image)
 
     def by_slice(self, image: Image) -> dict[int, Array]:
-        """Each slice as if it had come alone, by its place once turned. Blank ones are left out."""
+        """Each slice as if it had come alone, by its place once turned, less the blank ends."""
         if image.several_volumes:
             message = f"the file holds {image.values.shape[3]} volumes, and this guard takes one"
             raise RefusalError(Cause.DOES_NOT_FIT, message)
         stack = image.values[None]
         if image.is_stack:
             stack, _ = turned(image, self.orientation).cut(image.values)
-        found = {}
-        for place, values in enumerate(stack):
-            with suppress(RefusalError):
-                found[place] = self.compact(Image(np.ascontiguousarray(values), image.display))
-        if not found:
+        slices = [self._resized(Image(np.ascontiguousarray(s), image.display)) for s in stack]
+        if not (filled := [place for place, pixels in enumerate(slices) if not _is_flat(pixels)]):
             raise self._blank()
+        found = {n: self._framed(slices[n]) for n in range(filled[0], filled[-1] + 1)}
         if len({each.dtype for each in found.values()}) > 1:
             return {place: self.normalised(each) for place, each in found.items()}
         return found
@@ -89,16 +86,19 @@ class Preprocessing(Normalisation):
 
         Refuses an image that shows the model nothing.
         """
+        if _is_flat(pixels := self._resized(image)):
+            raise self._blank()
+        return self._framed(pixels)
+
+    def _resized(self, image: Image) -> Array:
         pixels = resized(
             self.intensity(image), self.size, self.resize, self.interpolation, self.crop_fraction
         )
         if pixels.dtype != np.uint8 and self.intensity.rule != "zscore":
             pixels = pixels.clip(0, 1)  # a bicubic filter overshoots
-        if pixels.shape[2] > self.channels:
-            pixels = _in_unit_range(pixels) @ LUMA[:, None]
-        # A few pixels settle it for nearly each image.
-        if all(np.ptp(part, axis=(0, 1)).max() < 1e-6 for part in (pixels[::16, ::16], pixels)):
-            raise self._blank()
+        return _in_unit_range(pixels) @ LUMA[:, None] if pixels.shape[2] > self.channels else pixels
+
+    def _framed(self, pixels: Array) -> Array:
         if self.resize is Resize.PAD:
             pixels = padded(pixels, self.size)
         if pixels.shape[2] < self.channels:
@@ -127,6 +127,11 @@ class Preprocessing(Normalisation):
     @property
     def _step(self) -> int:
         return -1 if self.channel_order is ChannelOrder.BGR else 1
+
+
+def _is_flat(pixels: Array) -> bool:
+    """A few pixels settle it for nearly each image."""
+    return all(np.ptp(part, axis=(0, 1)).max() < 1e-6 for part in (pixels[::16, ::16], pixels))
 
 
 def _in_unit_range(pixels: Array) -> Array:

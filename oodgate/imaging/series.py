@@ -1,6 +1,7 @@
 """The one series that a zip holds, among its localisers, reports, copies and stray files."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -56,7 +57,16 @@ def _scans(members: list[Member]) -> list[Scan]:
     if len(people) > 1:
         message = f"the zip or folder holds files of {len(people)} patients; send one series"
         raise RefusalError(Cause.MIXED_SERIES, message)
-    return [Scan(member, found, found.shape) for member, found in headers.items() if found.shape]
+    scans = [Scan(member, found, found.shape) for member, found in headers.items() if found.shape]
+    names = Counter(_less_digits(scan.member) for scan in scans)
+    if any(m not in headers and not m.kind and names[_less_digits(m)] > 1 for m in members):
+        message = "a file that is named like the slices is empty or no DICOM; copy the series again"
+        raise RefusalError(Cause.CORRUPT_IMAGE, message)
+    return scans
+
+
+def _less_digits(member: Member) -> str:
+    return re.sub(r"\d+", "0", member.info.filename)
 
 
 def _header(member: Member) -> Header | None:

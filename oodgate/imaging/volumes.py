@@ -30,6 +30,8 @@ class VolumePreprocessing(Normalisation):
     spacing: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
     """In millimetres. None keeps the scan's own."""
     resize: Resize = Resize.NONE
+    several_volumes: bool = False
+    """Whether three channels are a 4D file's volumes, and so not colours that grey could fill."""
     mean: tuple[float, ...] = (0,)
     std: tuple[PositiveFloat, ...] = (1,)
     intensity: Intensity = Intensity(rule="percentile", bounds=(1, 99))
@@ -119,14 +121,15 @@ class VolumePreprocessing(Normalisation):
         return np.concatenate([self.intensity.of_volume(Image(v)) for v in volumes], axis=3)
 
     def _check_fits(self, image: Image) -> None:
-        channels = image.values.shape[-1]
+        count = image.values.shape[-1] if image.several_volumes else 1
         if not image.is_stack:
             reason = "the file is a single picture, and this guard takes volumes"
         elif self.spacing and image.affine is None:
             kind = "frames in time" if image.cine else "slices with no voxel size"
             reason = f"the file holds {kind}, and this guard resamples volumes in millimetres"
-        elif channels != self.channels and (image.several_volumes or self.channels not in (1, 3)):
-            count = channels if image.several_volumes else 1
+        elif count != self.channels and (
+            count > 1 or self.several_volumes or self.channels not in (1, 3)
+        ):
             reason = f"the file holds {count} volume(s), and this guard takes {self.channels}"
         else:
             return

@@ -87,11 +87,11 @@ class Classifier:
             tap = candidates.get(tensor.name)
             by_voxel = tap is not None and volumes and tap.grid == preprocessing.size
             if tap is None or (role == "logits" and tap.positions > 1 and not by_voxel):
+                hint = ". A segmentation model must be 3D, and keep its input's size"
                 raise ModelError(
                     f"{tensor.name!r} cannot be the {role}: it has the shape "
                     f"{seen.shapes.get(tensor.name)} for {seen.images} image(s)"
-                    + ". Logits are one for each class, or for each class and voxel of a volume"
-                    * (role == "logits")
+                    + hint * (role == "logits")
                 )
         task = _task(task, card, candidates[logits.name], squashing)
         if task is Task.SEGMENTATION:

@@ -8,8 +8,7 @@ from itertools import product
 import numpy as np
 
 from detectors import LOGITS, Array, Head, Need
-from oodgate.imaging.placement import Placement, Span
-from oodgate.runtime.inside import TWO_FROM_ONE, laid_out
+from oodgate.runtime.inside import TWO_FROM_ONE
 from oodgate.runtime.network import Network
 from oodgate.runtime.run import Run
 from oodgate.runtime.runner import Images
@@ -88,15 +87,6 @@ class Sweep(Run):
 
     def map(self, tap: str) -> Array:
         return np.concatenate(self._kept[Need(tap, "map")], axis=2)
-
-    def grid(self, tap: str) -> Array:
-        size = self._windows.size
-        window = Placement(size, tuple(Span(0, 1, side) for side in size), (0, 1, 2))
-        grids = (
-            laid_out(kept, self._network.graphs.taps[tap], size)[0]
-            for kept in self._kept[Need(tap, "map")]
-        )
-        return self._windows.blended(map(window.back, grids))[None]
 
     def companions(self, name: str) -> Array:
         def run(box: Box) -> Array:

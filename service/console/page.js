@@ -38,7 +38,7 @@ const CAUSES = {
   content: "content that the model does not know",
   spot: "a small artefact or burned-in text",
   histogram: "unusual intensities",
-  missing_voxels: "some voxels hold no number",
+  missing_voxels: "a part of the scan is missing",
 };
 
 export const witness = (name) => (Object.hasOwn(CAUSES, name) ? `${name} (${CAUSES[name]})` : name);

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from oodgate import Cause, Guard, OptionError, RefusalError
 from tests.support import pictures
@@ -59,7 +59,10 @@ def test_a_mask_fits_its_scan_voxel_for_voxel_even_under_a_tilted_gantry(segment
     places = [(0, 0.3 * z, z) for z in np.cumsum([1] * 9 + [1.5] * 9)]
     _, mask = guard.segment(zipped(series(stack, places)))
     assert 2 * (mask.values & (stack > 500)).sum() > 0.9 * (mask.values.sum() + (stack > 500).sum())
-    assert_allclose(read_nifti(mask.nifti()).affine @ (0, 0, 17, 1), (0, -6.75, 22.5, 1), atol=1e-4)
+    file = read_nifti(mask.nifti())
+    for (_, y, z), labels in zip(places, mask.values, strict=True):
+        *_, k, _ = np.linalg.solve(file.affine, (0, -y, z, 1))
+        assert_array_equal(file.dataobj[..., round(k)], labels.T)
 
 
 def test_the_bundle_holds_the_companions_that_its_detectors_run(segmentation_bundle):
@@ -71,6 +74,7 @@ def test_the_bundle_holds_the_companions_that_its_detectors_run(segmentation_bun
         "ihf-nn",
         "ihf-mah",
         "svd",
+        "roughness",
         "volume",
         "ensemble",
     }
@@ -106,6 +110,9 @@ def test_a_guard_is_fitted_on_slices_and_calibrated_on_folders_of_series(
     guard = Guard.load(tmp_path / "bundle")
     assert (guard.manifest.promise.images, guard.predict(folder).prediction.label) == (6, "green")
     assert guard.predict(zipped(series([*frames, pictures.strange(1)]))).ood.flagged
+    assert not guard.predict(zipped(series(frames[:2]))).ood.flagged
+    assert guard.predict(zipped(series([frames[0], 0 * frames[0], frames[1]]))).ood.flagged
+    assert guard.predict(zipped(series([frames[0], 0 * frames[0]]))).ood.reason == "missing_voxels"
     with pytest.raises(OptionError, match="no detector of this bundle gives a heat map"):
         guard.explain(folder)
 
@@ -133,6 +140,17 @@ def test_a_guard_with_no_model_is_recalibrated_for_a_new_site(run, scans, tmp_pa
     )
     flags = [Guard.load(tmp_path / n).predict(nifti(noisy(99))).ood.flagged for n in ("old", "new")]
     assert flags == [True, False]
+
+
+def test_a_guard_of_three_sequences_refuses_one_and_masks_among_scans_are_noticed(run, tmp_path):
+    def sequences(seed):
+        return np.stack([scan(seed) if seed else np.int16(scan(0) > 500)] * 3, axis=-1)
+
+    sets = [write_scans(tmp_path / str(n), range(n, n + 6), sequences) for n in (0, 9)]
+    flags = "--train", sets[0], "--calibration", sets[1], "--out", tmp_path / "bundle"
+    assert "look like masks" in run("calibrate", *flags)
+    with pytest.raises(RefusalError, match="holds 1 volume"):
+        Guard.load(tmp_path / "bundle").predict(nifti(scan(0)))
 
 
 def test_ct_under_percentiles_gets_a_window_suggested(run, tmp_path):

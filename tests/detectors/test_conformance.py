@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from detectors import DETECTORS, FEATURES, Detector, Scores
+from detectors import DETECTORS, FEATURES, Detector, Scores, find_detector
 from detectors.conformance import CHECKS, check_detector
 
 
@@ -9,6 +9,10 @@ from detectors.conformance import CHECKS, check_detector
 @pytest.mark.parametrize("name", DETECTORS)
 def test_each_detector_passes_each_check(name, check):
     check(DETECTORS[name]())
+
+
+def test_fusion_for_volumes_passes_too():
+    check_detector(find_detector("fusion", volumes=True)())
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,6 @@ def test_a_transformers_tokens_are_laid_out_as_its_patches(size, patch, extra):
 
 
 def test_the_scale_keeps_far_values_apart():
-    heat = HeatScale.of("fusion", np.arange(101.0))(np.array([50, 95, 2000, 3000]))
+    heat = HeatScale.of("fusion", np.arange(101.0))(np.array([50, 95, -3000, -2000, 2000, 3000]))
     assert heat[:2] == pytest.approx([0.07, 0.5], abs=0.005)
-    assert np.float16(heat[2]) < np.float16(heat[3]) < 1
+    assert (np.diff([0, *np.float16(heat[2:]), 1]) > 0).all()

@@ -29,7 +29,9 @@ def values(sample):
 
 def test_a_folder_of_one_series_is_one_study_with_its_class_and_patient(tmp_path):
     scout = series(VOLUME[:1], ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
-    write(tmp_path / "ill/p1", [b"an index", *scout, *series(VOLUME)])
+    write(tmp_path / "ill/p1", [*scout, *series(VOLUME)])
+    (tmp_path / "ill/p1/INDEX").write_text("an index")
+    (tmp_path / "ill/p1/preview.png").write_bytes(PNG)
     write(tmp_path / "p2", series(VOLUME))
     write(tmp_path / "p3", [report()])
     studies = Dataset.open(tmp_path, re.compile(r"p\d")).as_studies()

@@ -196,3 +196,9 @@ def test_a_folder_is_read_as_a_zip_within_the_limits(tmp_path):
     assert_array_equal(image.values[..., 0], VOLUME)
     with pytest.raises(RefusalError, match="the folder is larger"):
         read_file(tmp_path, Limits(max_bytes=len(FILES[0])))
+
+
+def test_an_empty_file_named_like_the_slices_is_a_lost_slice():
+    files = series(np.arange(48, dtype=np.int16).reshape(4, 3, 4))
+    with pytest.raises(RefusalError, match="named like the slices"):
+        decode(zipped([*files[:3], b""]), Limits(), stacks=True)

@@ -109,10 +109,10 @@ def test_what_does_not_fit_is_refused(image, cause, words):
     assert refused.value.cause is cause
 
 
-def test_a_slice_in_a_study_is_the_picture_that_it_is_alone_and_blank_ones_are_left_out():
+def test_a_slice_in_a_study_is_the_picture_that_it_is_alone_and_blank_ends_are_left_out():
     recipe = Preprocessing(size=(8, 9), channels=3, mean=(0.4,), std=(0.2,), slices=True)
-    stack = scan(0)[..., None] * np.array([1, 0, 2] + [0] * 17).reshape(-1, 1, 1, 1)
-    assert_array_equal(recipe.prepare(Image(stack)), [recipe(Image(stack[n])) for n in (0, 2)])
+    stack = scan(0)[..., None] * np.array([0, 1, 2] + [0] * 17).reshape(-1, 1, 1, 1)
+    assert_array_equal(recipe.prepare(Image(stack)), [recipe(Image(stack[n])) for n in (1, 2)])
 
 
 @given(orientations)
