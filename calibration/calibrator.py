@@ -13,7 +13,7 @@ import numpy as np
 from calibration import diagnostics
 from calibration.certification import catching, certify
 from calibration.charts import certify_charts
-from calibration.extraction import Extraction, Track, extract
+from calibration.extraction import Extraction, extract
 from calibration.heat import heat_scale
 from calibration.labels import UNLABELLED, Classes
 from calibration.options import Options
@@ -33,6 +33,7 @@ from oodgate.bundle.probing import run_probes
 from oodgate.data import Dataset
 from oodgate.errors import DataError
 from oodgate.imaging import Recipe
+from oodgate.progress import Track
 from oodgate.runtime import Batching, GraphEntry, Runner, Tapped, Task, open_runner
 from oodgate.threshold import Promise, Threshold
 

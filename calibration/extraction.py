@@ -1,8 +1,8 @@
 """One pass over a data set: images stream through the network, and only vectors are kept."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,11 +12,9 @@ from detectors import Activations, Array, Detector
 from oodgate.data import Dataset
 from oodgate.deciding import non_finite
 from oodgate.prefetch import at_once
+from oodgate.progress import Track
 from oodgate.runtime import Runner
 from oodgate.runtime.network import batches
-
-Track = Callable[[Sequence[Any], str], Iterable[Any]]
-"""Wraps some steps, given with their title, in a progress display."""
 
 
 @dataclass(frozen=True)

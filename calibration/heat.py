@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from calibration.extraction import Extraction, Track
+from calibration.extraction import Extraction
 from calibration.reading import read_again
 from detectors import FittedDetector
 from oodgate.heat import HeatScale
 from oodgate.imaging import Limits
+from oodgate.progress import Track
 from oodgate.runtime import Runner
 
 _IMAGES = 200

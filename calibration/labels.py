@@ -7,6 +7,7 @@ import numpy as np
 
 from detectors import Array
 from oodgate.data import Dataset, Sample
+from oodgate.data.rules import class_indices
 from oodgate.errors import DataError, OptionError
 from oodgate.runtime import Task
 
@@ -19,12 +20,7 @@ class Classes:
     def __init__(self, names: Sequence[str], task: Task) -> None:
         self.names = tuple(names)
         self._task = task
-        by_name = {name.casefold(): i for i, name in enumerate(names)}
-        if len(by_name) < len(names) or "" in by_name:
-            raise OptionError(f"class names must be distinct and not empty, got {list(names)}")
-        # Among classes named 0, 1 and 3, a label 2 is another class and not an index.
-        indices = () if all(map(str.isdecimal, names)) else range(len(names))
-        self._index = {str(i): i for i in indices} | by_name
+        self._index = class_indices(names)
 
     def checked(self, dataset: Dataset) -> Dataset:
         """The set, without its labels if they are subfolders that stand for something else."""

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from calibration.extraction import Track
 from detectors import Array
 from oodgate.errors import DataError, RefusalError
 from oodgate.imaging import Limits, decode, read_file
+from oodgate.progress import Track
 
 _SEED = 123
 _HALVES = 1 + int(np.float16(1).view(np.uint16))  # 16-bit floats up to 1; they sort as integers

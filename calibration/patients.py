@@ -9,6 +9,7 @@ import numpy as np
 from calibration.reading import Row
 from detectors import Array
 from oodgate.data import Dataset
+from oodgate.data.rules import patient_key
 from oodgate.errors import DataError
 
 Key = TypeVar("Key", bound=Hashable)
@@ -63,17 +64,12 @@ def shared_images(rows: Sequence[Row], others: Sequence[Row]) -> int:
 
 
 def _folded(ids: Iterable[str | None]) -> dict[str, str]:
-    return {_fold(name): name for name in ids if name}
-
-
-def _fold(name: str) -> str:
-    """pandas writes 17 as 17.0 once a column has a gap."""
-    return name.casefold().removesuffix(".0")
+    return {patient_key(name): name for name in ids if name}
 
 
 def _numbered(ids: Sequence[str | None], rows: Sequence[Row]) -> Array:
     numbers: dict[str | bytes, int] = {}
-    keys = (_fold(name) if name else row.digest for name, row in zip(ids, rows, strict=True))
+    keys = (patient_key(name) if name else row.digest for name, row in zip(ids, rows, strict=True))
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 

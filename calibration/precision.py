@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibration.extraction import Extraction, Track, extract
+from calibration.extraction import Extraction, extract
 from calibration.labels import UNLABELLED, Classes
 from calibration.options import Options
 from calibration.reading import Reader, any_slice
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
+from oodgate.progress import Track
 from oodgate.runtime import Classifier, Device, Precision
 from oodgate.runtime.lowering import to_fp16, to_int8
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from calibration.calibrator import Calibrator, Fit
-from calibration.extraction import Extraction, Track
+from calibration.extraction import Extraction
 from calibration.labels import Classes, class_names
 from calibration.options import Options
 from calibration.patients import Patients, check_lists_are_apart, shared_images
@@ -21,6 +21,7 @@ from oodgate.bundle import Bundle, check_destination
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
 from oodgate.imaging import Recipe
+from oodgate.progress import Track
 from oodgate.runtime import Classifier, Precision, Tapped, Task
 
 

@@ -1,7 +1,6 @@
 """A data set as a stream of tensors, with an account of the files that could not be read."""
 
 import hashlib
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -11,7 +10,8 @@ import numpy as np
 from calibration.options import Options
 from detectors import Array
 from oodgate.data import Dataset, Sample
-from oodgate.errors import DataError, RefusalError
+from oodgate.data.rules import check_few_skipped
+from oodgate.errors import RefusalError
 from oodgate.imaging import Image, Limits, Recipe, decode
 from oodgate.prefetch import at_once, prefetched
 
@@ -40,7 +40,7 @@ class Reader:
         self._dataset = dataset
         self._preprocessing = preprocessing
         self._limits = options.limits
-        self._allowed = min(math.ceil(options.max_unreadable * len(dataset)), len(dataset) - 1)
+        self._max_unreadable = options.max_unreadable
 
     def read(self, samples: Iterable[Sample]) -> Iterator[tuple[Row, Array]]:
         for found in prefetched(self._read, samples, ahead=2 * at_once(self._preprocessing)):
@@ -57,12 +57,7 @@ class Reader:
 
     def skip(self, skipped: Skipped) -> None:
         self.skipped.append(skipped)
-        if len(self.skipped) > self._allowed:
-            listing = "".join(f"\n  {entry}" for entry in self.skipped[:10])
-            raise DataError(
-                f"too many unreadable files in {self._dataset.path}: more than {self._allowed} of "
-                f"{len(self._dataset)} (--max-unreadable sets the share). Among them:{listing}"
-            )
+        check_few_skipped(self.skipped, self._dataset, self._max_unreadable)
 
     def _read(self, sample: Sample) -> tuple[Row, Array] | Skipped:
         try:

@@ -8,7 +8,7 @@ import numpy as np
 
 from calibration.calibrator import Calibrator, Fit
 from calibration.certification import patients_needed
-from calibration.extraction import Extraction, Track
+from calibration.extraction import Extraction
 from calibration.labels import Classes
 from calibration.options import ALL, Options
 from calibration.patients import Patients, check_lists_are_apart
@@ -18,6 +18,7 @@ from oodgate.bundle import Bundle, Manifest, check_destination, load_bundle
 from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
+from oodgate.progress import Track
 
 _ACCURACY_SLACK, _CATCH_SLACK = 0.05, 0.2
 

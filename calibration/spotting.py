@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from calibration.extraction import Track
 from calibration.options import Options
 from calibration.reading import Reader, any_slice
 from detectors import Need
 from detectors.spotter import Spotter, most_changed, with_marks
 from oodgate.data import Dataset
+from oodgate.progress import Track
 from oodgate.runtime import Classifier
 from oodgate.runtime.spotting import spotter_inputs
 

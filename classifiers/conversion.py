@@ -24,7 +24,8 @@ TOLERANCE = 1e-3  # of the largest logit, or of 1 if that is smaller
 def to_onnx(
     model: nn.Module, inputs: dict[str, torch.Tensor], outputs: list[str], **options: Any
 ) -> onnx.ModelProto:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for remarker in ("torch.onnx", "onnxscript"):
+        logging.getLogger(remarker).setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(

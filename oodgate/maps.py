@@ -60,7 +60,7 @@ class HeatMap(Map):
 
     @property
     def peak(self) -> tuple[int, ...]:
-        """The hottest place, as x, y from the top left, or as the NIfTI map's i, j, k."""
+        """The hottest place, as x, y from the top left, or as the stack's i, j, k."""
         place = np.unravel_index(self.values.argmax(), self.values.shape)
         return tuple(int(index) for index in place[::-1])
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from calibration.evaluation.procedure import score_set
 from calibration.evaluation.results import Role
 from calibration.evaluation.scored import ScoredSet
-from calibration.extraction import Track, extract
+from calibration.extraction import extract
 from calibration.labels import Classes
 from calibration.options import Options
 from detectors import Array
@@ -15,6 +15,7 @@ from oodgate.bundle import Manifest, load_bundle
 from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
+from oodgate.progress import Track
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibration.comparison.signature import signature
-from calibration.extraction import Track
 from calibration.reading import Skipped
 from detectors import Array
 from oodgate.data import Dataset, Sample
 from oodgate.errors import DataError, RefusalError
 from oodgate.imaging import Limits, Recipe, decode
 from oodgate.prefetch import at_once, prefetched
+from oodgate.progress import Track
 
 
 @dataclass(frozen=True, slots=True)

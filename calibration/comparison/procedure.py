@@ -15,11 +15,11 @@ from calibration.comparison.ranking import rank
 from calibration.comparison.results import Cohort, Results, Side
 from calibration.comparison.trial import Trial
 from calibration.evaluation.procedure import on_intervals
-from calibration.extraction import Track
 from calibration.options import Options
 from calibration.reading import Skipped
 from detectors import Array
 from oodgate.data import Dataset
+from oodgate.progress import Track
 
 
 @dataclass(frozen=True)

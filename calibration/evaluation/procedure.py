@@ -12,7 +12,7 @@ from calibration.evaluation.detection import FEWEST_PATIENTS, mean_rates, measur
 from calibration.evaluation.results import Detection, Results, Role, SetResult
 from calibration.evaluation.scored import ScoredSet
 from calibration.evaluation.stress import stress
-from calibration.extraction import Extraction, Track, extract
+from calibration.extraction import Extraction, extract
 from calibration.labels import Classes
 from calibration.options import Options
 from calibration.patients import Patients
@@ -21,6 +21,7 @@ from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
 from oodgate.imaging import Limits
+from oodgate.progress import Track
 
 
 @dataclass(frozen=True)

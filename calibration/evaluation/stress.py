@@ -9,12 +9,12 @@ from calibration.evaluation.corruptions import CORRUPTIONS, Corruption
 from calibration.evaluation.results import StressLevel
 from calibration.evaluation.scored import ScoredSet, answers_of
 from calibration.evaluation.volume_corruptions import VOLUME_CORRUPTIONS
-from calibration.extraction import Track
 from calibration.reading import Row, read_again
 from detectors import Array
 from oodgate.bundle import Bundle
 from oodgate.imaging import Intensity, Limits, Recipe, VolumePreprocessing
 from oodgate.prefetch import at_once
+from oodgate.progress import Track
 from oodgate.runtime import Runner, Task
 from oodgate.runtime.network import batches
 

@@ -52,7 +52,8 @@ def build(place: str, classes: int, channels: int, size: Size | None, pretrained
         with _reading(place):
             network = kind._from_config(config, dtype=torch.float32)
     defaults = _defaults(config, _processor(place)) | ({"size": size} if size else {})
-    for key in ("resize", "crop_fraction"):  # ImageNet's crop, which fine-tuning seldom keeps
+    # The crop is ImageNet's, which fine-tuning seldom keeps.
+    for key in ("resize", "crop_fraction", "crop_rounds_down"):
         defaults.pop(key, None)
     shared = set(network.base_model.parameters())
     head = [p for p in network.parameters() if p not in shared]

@@ -24,6 +24,8 @@ def transform_of(processor: Any) -> Callable[[PIL.Image.Image], Tensor]:
 def defaults_of(processor: Any, channels: int) -> dict[str, object]:
     settings = processor.to_dict()
     defaults = _geometry(settings) | normalisation(*_moments(settings), channels)
+    if "crop_fraction" in defaults:
+        defaults["crop_rounds_down"] = True
     if settings.get("resample") in _FILTERS:
         defaults["interpolation"] = _FILTERS[settings["resample"]]
     if settings.get("do_flip_channel_order"):

@@ -1,22 +1,20 @@
 """Images as the service will see them: through the same decoding and the same preprocessing."""
 
 import hashlib
-import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from classifiers.finetuning.labels import Labels
 from detectors import Array
 from oodgate.data import Dataset, Sample
+from oodgate.data.rules import check_few_skipped
 from oodgate.errors import DataError, RefusalError
 from oodgate.imaging import Limits, Preprocessing, decode
 from oodgate.prefetch import prefetched
-
-Track = Callable[[Sequence[Any], str], Iterable[Any]]
+from oodgate.progress import Track
 
 KEPT_BYTES = 2 * 2**30  # of resized images. Any further ones are decoded at each use.
 _UNLISTABLE = re.compile(r"[\n\r\\\ud800-\udfff]|\s$")
@@ -42,19 +40,13 @@ class Reader:
         self._room = KEPT_BYTES
 
     def read(self, dataset: Dataset, track: Track) -> list[Example]:
-        allowed = min(math.ceil(self._max_unreadable * len(dataset)), len(dataset) - 1)
         examples, skipped = [], []
         for found in prefetched(self._read, track(dataset.samples, dataset.name), ahead=32):
             if isinstance(found, Example):
                 examples.append(self._kept_if_room(found))
                 continue
             skipped.append(found)
-            if len(skipped) > allowed:
-                listing = "".join(f"\n  {entry}" for entry in skipped[:10])
-                raise DataError(
-                    f"too many unreadable files in {dataset.path}: more than {allowed} of "
-                    f"{len(dataset)} (--max-unreadable sets the share). Among them:{listing}"
-                )
+            check_few_skipped(skipped, dataset, self._max_unreadable)
         self.skipped += skipped
         return sorted(examples)
 

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from classifiers.finetuning.augmentation import augmented
-from classifiers.finetuning.examples import Example, Reader, Track
+from classifiers.finetuning.examples import Example, Reader
 from classifiers.training import Batch
 from detectors import Array
+from oodgate.progress import Track
 
 Inputs = Callable[[Sequence[Array]], Iterator[Tensor]]  # a tensor for each array of places
 

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from classifiers.finetuning.examples import Track
 from classifiers.finetuning.feeds import Feed
 from classifiers.finetuning.heads import start_training
 from classifiers.finetuning.progress import Epoch, Progress
@@ -17,6 +16,7 @@ from classifiers.finetuning.settings import Settings
 from classifiers.losses import Loss
 from classifiers.training import Loop
 from oodgate.errors import OptionError
+from oodgate.progress import Track
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Self
 
 from oodgate.data import Dataset, Sample
-from oodgate.errors import DataError, OptionError
+from oodgate.data.rules import class_indices
+from oodgate.errors import DataError
 from oodgate.runtime import Task
 
 NO_FINDING = "no finding"
@@ -15,17 +16,12 @@ class Labels:
 
     def __init__(self, names: Sequence[str], task: Task) -> None:
         self.names, self._task = tuple(names), task
-        by_name = {name.casefold(): i for i, name in enumerate(names)}
-        if len(by_name) < len(names) or "" in by_name:
-            raise OptionError(f"class names must be distinct and not empty, got {list(names)}")
+        self._index = class_indices(names)
         if len(names) < 2:
             raise DataError(
                 f"training needs two classes or more, got {list(names)}: give a folder with a "
                 "subfolder for each class, or a list with a `label` column"
             )
-        # Among classes named 1, 2 and 3, a label 0 is a mistake and not an index.
-        indices = () if all(map(str.isdecimal, names)) else range(len(names))
-        self._index = {str(i): i for i in indices} | by_name
 
     @classmethod
     def found_in(cls, dataset: Dataset, task: Task) -> Self:

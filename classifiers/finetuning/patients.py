@@ -7,6 +7,7 @@ from itertools import chain, combinations
 from scipy.cluster.hierarchy import DisjointSet
 
 from classifiers.finetuning.examples import Example
+from oodgate.data.rules import patient_key
 from oodgate.errors import DataError
 
 Patient = list[Example]
@@ -55,5 +56,4 @@ def _joined(examples: Sequence[Example], in_headers: bool) -> list[Patient]:
 
 def _keys(example: Example, in_headers: bool) -> list[Hashable]:
     ids = example.sample.group, example.header_patient if in_headers else None
-    # pandas writes 17 as 17.0 once a column has a gap.
-    return [example.digest, *(name.casefold().removesuffix(".0") for name in ids if name)]
+    return [example.digest, *(patient_key(name) for name in ids if name)]

@@ -7,13 +7,14 @@ from typing import Self
 import torch
 
 from classifiers.architectures import Built, build
-from classifiers.finetuning.examples import Reader, Track
+from classifiers.finetuning.examples import Reader
 from classifiers.finetuning.labels import Labels
 from classifiers.finetuning.settings import Settings
 from classifiers.finetuning.splits import Splits, split
 from oodgate.data import Dataset
 from oodgate.errors import DataError, OptionError
 from oodgate.imaging import Preprocessing, PreprocessingOptions
+from oodgate.progress import Track
 from oodgate.runtime import Task
 
 

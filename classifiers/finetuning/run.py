@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from classifiers.checkpoints import ARCH_KEY, CARD_KEY
 from classifiers.export import export
-from classifiers.finetuning.examples import Track
 from classifiers.finetuning.feeds import Feed, images_of
 from classifiers.finetuning.fitting import Fitting
 from classifiers.finetuning.folder import RunFolder
@@ -21,6 +20,7 @@ from classifiers.finetuning.splits import Split
 from classifiers.finetuning.threshold import best_f1_threshold
 from classifiers.losses import multiclass_loss, multilabel_loss
 from oodgate.errors import OptionError, SetupError
+from oodgate.progress import Track
 from oodgate.runtime import Device, ModelCard, Task
 
 

@@ -1,6 +1,5 @@
 """The image encoder, with the classes' embeddings as its head, as one ONNX file."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -43,7 +42,6 @@ def export(clip: Clip, texts: Tensor, classes: Sequence[str], out: Path, origin:
     outputs = matcher(torch.from_numpy(probes))
     expected = dict(zip(("logits", *NAMED_OUTPUTS), outputs, strict=False))
     example = {"image": torch.from_numpy(probes[:2])}
-    logging.getLogger("onnxscript").setLevel(logging.ERROR)  # it remarks on each attention
     graph = to_onnx(matcher, example, list(expected), dynamic_shapes=({0: "images"},))
     graph.doc_string = origin
     card = ModelCard(preprocessing=clip.preprocessing, classes=tuple(classes), task=Task.MULTICLASS)

@@ -6,11 +6,10 @@
 A patch is irrelevant where the image's class is not among its K most probable.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,8 +21,7 @@ from classifiers.prompts.shots import Shot
 from classifiers.prompts.texts import Context
 from classifiers.training import Batch, train
 from oodgate.errors import ModelError
-
-Track = Callable[[Sequence[Any], str], Iterable[Any]]
+from oodgate.progress import Track
 
 CONTEXT = 16  # vectors
 _BATCH, _RATE, _ENTROPY_WEIGHT = 32, 0.002, 0.25

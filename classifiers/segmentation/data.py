@@ -1,8 +1,8 @@
 """What a U-Net is trained on: the scans, their classes, and a window that suits them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from classifiers.segmentation.windows import Scan, Size
 from oodgate.data import Dataset
 from oodgate.errors import DataError, OptionError
 from oodgate.imaging import PreprocessingOptions, Resize, VolumePreprocessing
-
-Track = Callable[[Sequence[Any], str], Iterable[Any]]
+from oodgate.progress import Track
 
 LARGEST_SIDE = 64  # of a window that the user did not choose
 

@@ -25,11 +25,16 @@ class Interpolation(StrEnum):
 
 
 def resized(
-    pixels: Array, size: tuple[int, int], how: Resize, interpolation: Interpolation, kept: float
+    pixels: Array,
+    size: tuple[int, int],
+    how: Resize,
+    interpolation: Interpolation,
+    kept: float,
+    rounds_down: bool = False,
 ) -> Array:
     """(height, width, channels) at `size`; for `PAD`, the largest that fits inside it."""
     height, width = pixels.shape[:2]
-    box = _central_box(height, width, size, kept) if how is Resize.CROP else None
+    box = _central_box(height, width, size, kept, rounds_down) if how is Resize.CROP else None
     if how is Resize.PAD:
         size = _inside((height, width), size)
     resample = PIL.Image.Resampling[interpolation.name]
@@ -47,11 +52,11 @@ def padded(pixels: Array, size: tuple[int, int]) -> Array:
 
 
 def placed(
-    shape: tuple[int, int], size: tuple[int, int], how: Resize, kept: float
+    shape: tuple[int, int], size: tuple[int, int], how: Resize, kept: float, rounds_down: bool
 ) -> tuple[Span, ...]:
     """Where the rows and the columns that `resized` and `padded` give lie on the image."""
     if how is Resize.CROP:
-        left, top, right, bottom = _central_box(*shape, size, kept)
+        left, top, right, bottom = _central_box(*shape, size, kept, rounds_down)
         ends = (top, bottom), (left, right)
         return tuple(Span(a, (b - a) / n, n) for (a, b), n in zip(ends, size, strict=True))
     filled = _inside(shape, size) if how is Resize.PAD else size
@@ -66,13 +71,15 @@ def _inside(shape: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
     return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
 
 
-def _central_box(height: int, width: int, size: tuple[int, int], kept: float) -> Box:
+def _central_box(
+    height: int, width: int, size: tuple[int, int], kept: float, rounds_down: bool
+) -> Box:
     """What torchvision's Resize and CenterCrop would keep, without the large image between."""
     scale = max(int(size[0] / kept) / height, int(size[1] / kept) / width)
     spans = []
     for length, wanted in ((width, size[1]), (height, size[0])):
         scaled = int(length * scale + 1e-6)
-        start = round((scaled - wanted) / 2)
+        start = (scaled - wanted) // 2 if rounds_down else round((scaled - wanted) / 2)
         spans.append((start * length / scaled, (start + wanted) * length / scaled))
     (left, right), (top, bottom) = spans
     return left, top, right, bottom

@@ -32,6 +32,8 @@ class Preprocessing(Normalisation):
     resize: Resize = Resize.STRETCH
     crop_fraction: Fraction = 1.0
     """The share of the short side that `crop` keeps."""
+    crop_rounds_down: bool = False
+    """Where the margin is odd, as in transformers. torchvision rounds to the even pixel."""
     interpolation: Interpolation = Interpolation.BILINEAR
     slices: bool = False
     """Whether a verdict is on a study, whose slices or frames the model sees one by one."""
@@ -91,9 +93,8 @@ class Preprocessing(Normalisation):
         return self._framed(pixels)
 
     def _resized(self, image: Image) -> Array:
-        pixels = resized(
-            self.intensity(image), self.size, self.resize, self.interpolation, self.crop_fraction
-        )
+        crop = self.crop_fraction, self.crop_rounds_down
+        pixels = resized(self.intensity(image), self.size, self.resize, self.interpolation, *crop)
         if pixels.dtype != np.uint8 and self.intensity.rule != "zscore":
             pixels = pixels.clip(0, 1)  # a bicubic filter overshoots
         return _in_unit_range(pixels) @ LUMA[:, None] if pixels.shape[2] > self.channels else pixels
@@ -111,7 +112,9 @@ class Preprocessing(Normalisation):
 
     def placement(self, picture: Image) -> Placement:
         height, width = picture.values.shape[:2]
-        spans = placed((height, width), self.size, self.resize, self.crop_fraction)
+        spans = placed(
+            (height, width), self.size, self.resize, self.crop_fraction, self.crop_rounds_down
+        )
         return Placement((height, width), spans, (0, 1))
 
     def _tensor(self, pixels: Array) -> Array:

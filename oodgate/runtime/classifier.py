@@ -10,13 +10,13 @@ from typing import Self
 import numpy as np
 import onnx
 import onnx.inliner
-from pydantic import ValidationError
 
 from detectors import Need
 from detectors.spotter import SPOT, Spotter
-from oodgate.errors import ModelError, OptionError, explain
+from oodgate.errors import ModelError, OptionError
 from oodgate.imaging import PreprocessingOptions, Recipe, Resize
 from oodgate.runtime.card import ModelCard, Task
+from oodgate.runtime.choices import by_windows, choose_preprocessing, choose_task
 from oodgate.runtime.companions import companion_paths
 from oodgate.runtime.dataflow import Tensor, trace
 from oodgate.runtime.network import Network
@@ -71,7 +71,7 @@ class Classifier:
         """Read and run the model. `taps` maps a role to a tensor's name, in place of the search."""
         model = _read(path)
         card, signature = ModelCard.read(model), Signature.read(model.graph)
-        preprocessing = _preprocessing(options, card, signature)
+        preprocessing = choose_preprocessing(options, card, signature)
         tensors = trace(model.graph, signature.name, signature.channels_last)
         named = {o.name: o.name for o in model.graph.output if o.name in NAMED_OUTPUTS}
         chosen = {role: _named(role, n, tensors) for role, n in {**named, **(taps or {})}.items()}
@@ -91,13 +91,14 @@ class Classifier:
                 raise ModelError(
                     f"{tensor.name!r} cannot be the {role}: it has the shape "
                     f"{seen.shapes.get(tensor.name)} for {seen.images} image(s)"
-                    + hint * (role == "logits")
+                    + hint
+                    * (role == "logits")
                 )
-        task = _task(task, card, candidates[logits.name], squashing)
+        task = choose_task(task, card, candidates[logits.name], squashing)
         if task is Task.SEGMENTATION:
             maps = encoder(logits, candidates)
             features = maps[-1] if maps else candidates[signature.name]
-            preprocessing = _by_windows(preprocessing, options)
+            preprocessing = by_windows(preprocessing, options)
         else:
             maps, features = layers(logits, candidates), head_input(logits, candidates)
         if task.classifies and preprocessing.resize is Resize.NONE:
@@ -174,51 +175,6 @@ def _read(path: Path) -> onnx.ModelProto:
     if not model.graph.node:
         raise ModelError(f"{path} is not an ONNX model: it holds no graph")
     return onnx.inliner.inline_local_functions(model) if model.functions else model
-
-
-def _preprocessing(options: PreprocessingOptions, card: ModelCard, signature: Signature) -> Recipe:
-    volumes = len(signature.size) == 3
-    defaults: dict[str, object] = {
-        "size": signature.size,
-        "channels": signature.channels or (1 if volumes else 3),
-        "resize": Resize.STRETCH,
-    }
-    if signature.dtype == np.uint8:  # such a model normalises for itself
-        defaults |= {"mean": (0,), "std": (1 / 255,)}
-    if card.preprocessing is not None:
-        defaults = dict(card.preprocessing)
-    elif None in signature.size and options.size is None:
-        raise OptionError("the model takes images of any size: give --size, as it was trained")
-    try:
-        preprocessing = options.over_volumes(defaults) if volumes else options.over(defaults)
-    except ValidationError as error:
-        raise OptionError(explain(error)) from error
-    size = preprocessing.size or ()
-    if any(a not in (None, b) for a, b in zip(signature.size, size, strict=True)):
-        raise OptionError(f"the model takes a size of {signature.size}, got {size}")
-    return preprocessing
-
-
-def _task(asked: Task | None, card: ModelCard, logits: Tap, squashing: str | None) -> Task:
-    several_sigmoids = "Sigmoid" in (squashing or "") and logits.channels > 1
-    if logits.positions > 1:
-        if several_sigmoids or asked not in (None, Task.SEGMENTATION):
-            raise OptionError(
-                "the model gives a mask, so its task is segmentation, with one class for each "
-                "voxel: a softmax, or a single sigmoid"
-            )
-        return Task.SEGMENTATION
-    if several_sigmoids and asked is Task.MULTICLASS:
-        raise OptionError("the model ends in several sigmoids, so its task is multilabel")
-    task = asked or card.task or (Task.MULTILABEL if several_sigmoids else Task.MULTICLASS)
-    if not task.classifies:
-        raise OptionError(f"the model gives classes for a whole image, so its task is not {task}")
-    return task
-
-
-def _by_windows(preprocessing: Recipe, options: PreprocessingOptions) -> Recipe:
-    """Unless another way was asked for, a window slides over the whole volume."""
-    return preprocessing.model_copy(update={"resize": options.resize or Resize.NONE})
 
 
 def _named(role: str, name: str, tensors: Mapping[str, Tensor]) -> Tensor:

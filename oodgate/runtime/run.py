@@ -21,8 +21,8 @@ class Run:
         needs = {need for d in detectors for need in d.needs if need.pooling != "map"}
         arrays: dict[Need | str, Array] = {need: self.pooled(need) for need in needs | {LOGITS}}
         arrays |= {d.key: found for d in detectors if (found := d.measure(self)) is not None}
-        found = Activations(arrays, self.multilabel, decision_threshold=self.decision_threshold)
-        return found.take(slice(self.count))
+        filled = Activations(arrays, self.multilabel, decision_threshold=self.decision_threshold)
+        return filled.take(slice(self.count))
 
     def labels(self) -> Array | None:
         return None

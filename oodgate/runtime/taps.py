@@ -82,8 +82,10 @@ def trunks(logits: Tensor) -> list[list[Tensor]]:
 
     Two backbones that run side by side meet only at the head, so their trunk holds no map.
     """
-    last_convolution = next((t for t in logits.lineage() if "Conv" in t.op), logits)
-    return [logits.trunk(), last_convolution.trunk()]
+    shared = set(whole := logits.trunk())
+    branches = (tensor.trunk() for tensor in logits.lineage())
+    own = (trunk for trunk in branches if any("Conv" in t.op for t in set(trunk) - shared))
+    return [whole, next(own, whole)]
 
 
 def layers(logits: Tensor, candidates: Mapping[str, Tap]) -> list[Tap]:

@@ -14,7 +14,7 @@ Format = Literal["png", "nifti"]
 _FILES = {"png": ("image/png", "heat.png"), "nifti": ("application/gzip", "heat.nii.gz")}
 _HEADERS = {
     "X-Flagged": "`true` or `false`, as `/v1/predict` would say.",
-    "X-Peak": "The hottest place: `x,y` from the top left, or the NIfTI map's `i,j,k`.",
+    "X-Peak": "The hottest place: `x,y` from the top left, or a stack's `i,j,k`.",
     "X-Peak-Heat": "From 0 to 1. One normal image in twenty reaches 0.5.",
 }
 _REPLY = {

@@ -39,9 +39,10 @@ def test_each_detector_is_served_and_none_changes_the_prediction(
     assert "Left out odin: it needs the graph that `oodgate export --gradient` writes" in printed
     assert "a fifth of the training patients stood in for it in tempscale, klm, mdsens" in printed
     served, files = Guard.load(tmp_path / "bundle"), normal_files(5)
+    for_classifiers = {name for name, kind in DETECTORS.items() if "class" in kind.works_with}
     for file, together in zip(files, served.predict_many(files), strict=True):
         alone, plain = served.predict(file), guard.predict(file).prediction
-        assert alone.detectors.keys() == DETECTORS.keys() - {"fusion", "odin"}
+        assert alone.detectors.keys() == for_classifiers - {"fusion", "odin", "mcm", "gl-mcm"}
         assert alone.prediction.probabilities == pytest.approx(plain.probabilities)
         for name, opinion in alone.detectors.items():
             assert together.detectors[name].score == pytest.approx(opinion.score, rel=1e-3), name

@@ -91,8 +91,8 @@ SIDE, SHORT = {"height": 32, "width": 32}, {"shortest_edge": 32}
     ("kind", "settings", "matched"),
     [
         ("ViT", {"size": SIDE, "do_rescale": False, "image_std": [50, 60, 70]}, True),
-        ("ConvNext", {"size": SHORT, "crop_pct": 0.88}, True),
-        ("MobileViT", {"size": {"shortest_edge": 36}, "crop_size": SIDE}, True),
+        ("ConvNext", {"size": SHORT, "crop_pct": 0.9}, True),
+        ("MobileViT", {"size": {"shortest_edge": 35}, "crop_size": SIDE}, True),
         ("DeiT", {"size": {"height": 40, "width": 40}, "crop_size": SIDE}, False),
         ("ViT", {"size": SIDE, "resample": PIL.Image.Resampling.NEAREST}, False),
     ],

@@ -69,6 +69,7 @@ def test_each_of_the_ten_exports_and_can_be_guarded(arch, sets, tmp_path):
     grids = [classifier.taps[stage].grid for stage in STAGES]
     assert all(height == width for height, width in grids)
     assert grids[0] > grids[1] > grids[2] >= grids[3]
+    assert classifier.taps["stage4"].channels >= classifier.taps["stage3"].channels
     assert classifier.taps["features"].channels == WIDTHS[arch]
     expected = {}
     last = [layer for layer in model.modules() if isinstance(layer, nn.Linear)][-1]
