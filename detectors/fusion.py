@@ -13,6 +13,8 @@ this fit. No OOD data is needed. `oodgate.runtime.compiling` writes the same ari
 this file is its reference.
 """
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -36,8 +38,8 @@ LEAST_DISTANCE = 1e-9  # squared; a training image lies at distance 0 from itsel
 
 
 class Fusion(Detector):
-    needs = (*TEXTURE, FEATURES, SPOT)
-    needs_to_locate = (SPOT_MAP,)
+    needs: ClassVar[tuple[Need, ...]] = (*TEXTURE, FEATURES, SPOT)
+    needs_to_locate: ClassVar[tuple[Need, ...]] = (SPOT_MAP,)
     works_with = ("class", "mask")
 
     weights: dict[str, PositiveFloat] = Field({"acquisition": 1.0, "content": 4.0, "spot": 1.0})

@@ -30,4 +30,5 @@ class HeatScale(Record):
         excess = (values.astype(np.float32) - self.rare) / unit
         below = excess < 0
         to_end = 1 / (2 + np.where(below, -_BELOW * excess, _ABOVE * excess))
-        return np.where(below, to_end, 1 - to_end)
+        heat: Array = np.where(below, to_end, 1 - to_end)
+        return heat
