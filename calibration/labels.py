@@ -8,6 +8,7 @@ import numpy as np
 from detectors import Array
 from oodgate.data import Dataset, Sample
 from oodgate.data.rules import class_indices
+from oodgate.data.sample import NO_FINDING
 from oodgate.errors import DataError, OptionError
 from oodgate.runtime import Task
 
@@ -43,7 +44,7 @@ class Classes:
             return np.zeros((len(samples), 1), dtype=bool)
         truth = np.zeros((len(samples), len(self.names)), dtype=bool)
         for row, sample in zip(truth, samples, strict=True):
-            keys = (label.casefold() for label in _split(sample.label, self._task))
+            keys = (label.casefold() for label in _split(sample, self._task))
             row[[self._index[key] for key in keys if key in self._index]] = True
         return truth
 
@@ -64,7 +65,7 @@ def class_names(
         return given
     labels = sorted(_labels(datasets, task).values()) if task.classifies else []
     if task is Task.MULTILABEL:
-        labels = [label for label in labels if label.casefold() != "no finding"]
+        labels = [label for label in labels if label.casefold() != NO_FINDING]
     indices = [str(i) for i in range(count)]
     if set(labels) <= set(indices):
         return indices
@@ -86,11 +87,9 @@ def _unlabelled(dataset: Dataset) -> Dataset:
 
 def _labels(datasets: Sequence[Dataset], task: Task) -> dict[str, str]:
     """Each label's first spelling, by its folded one."""
-    spellings = (label for d in datasets for s in d.samples for label in _split(s.label, task))
+    spellings = (label for d in datasets for s in d.samples for label in _split(s, task))
     return {label.casefold(): label for label in reversed(dict.fromkeys(spellings))}
 
 
-def _split(label: str | None, task: Task) -> list[str]:
-    if label is None:
-        return []
-    return [part.strip() for part in label.split("|")] if task is Task.MULTILABEL else [label]
+def _split(sample: Sample, task: Task) -> list[str]:
+    return sample.findings if task is Task.MULTILABEL or not sample.label else [sample.label]

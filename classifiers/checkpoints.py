@@ -1,10 +1,13 @@
 """A file of weights, which is never allowed to run code, and whether it fits a network."""
 
+from argparse import Namespace
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from pydantic import ValidationError
 from safetensors import safe_open
@@ -15,6 +18,13 @@ from oodgate.runtime import ModelCard
 
 ARCH_KEY, CARD_KEY = "oodgate.arch", "oodgate.card"  # in the metadata of safetensors
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
+# What training scripts keep beside the weights: their arguments, and a metric or two.
+_PLAIN_VALUES: list[Any] = [
+    Namespace,
+    np.dtype,
+    np.float64().__reduce__()[0],
+    *(type(np.dtype(kind)) for kind in ("float32", "float64", "int64")),
+]
 
 
 @dataclass(frozen=True)
@@ -81,11 +91,11 @@ def _read(path: Path) -> tuple[object, dict[str, str]]:
         raise ModelError(f"cannot read the checkpoint {path}: {error.strerror}") from error
     try:
         if not is_safetensors:
-            return torch.load(path, map_location="cpu", weights_only=True), {}
+            with torch.serialization.safe_globals(_PLAIN_VALUES):
+                return torch.load(path, map_location="cpu", weights_only=True), {}
         with safe_open(path, "pt") as tensors:
-            return {
-                k: tensors.get_tensor(k) for k in tensors.offset_keys()
-            }, tensors.metadata() or {}
+            weights = {key: tensors.get_tensor(key) for key in tensors.offset_keys()}
+            return weights, tensors.metadata() or {}
     except Exception as error:
         raise ModelError(
             f"{path} is neither whole safetensors nor a plain state dict. A pickled model is not "

@@ -1,5 +1,7 @@
 """`oodgate compare`"""
 
+import shutil
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,6 +29,7 @@ _COLUMNS = (
     "similarity",
     "mirrored",
 )
+_GAP = 3  # between two columns
 
 
 def _data(text: str) -> object:
@@ -91,10 +94,24 @@ def _show(found: "Comparison") -> None:
     for skipped in found.skipped:
         complain(f"Skipped {skipped}")
     say("\nRanked by external accuracy. In percent, with 95% intervals.\n")
-    show_table(*ranking_table(found.results))
+    _show_wide(*ranking_table(found.results))
     if (sizes := size_table(found.results)).rows:
-        say("\nAccuracy by image size\n")
-        show_table(*sizes)
-    say("\n" + "\n".join(conclusion(found.results)))
+        say("Accuracy by image size\n")
+        _show_wide(*sizes)
+    say("\n".join(conclusion(found.results)))
     for warning in found.results.warnings:
         complain(f"Warning: {warning}")
+
+
+def _show_wide(header: list[str], rows: list[list[str]]) -> None:
+    """Columns that do not fit the terminal go below, with the first two again: no figure folds."""
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    widths = [max(map(len, column)) + _GAP for column in zip(header, *rows, strict=True)]
+    parts = [[0, 1, 2]]
+    for column in range(3, len(header)):
+        if sum(widths[c] for c in (*parts[-1], column)) > room:
+            parts.append([0, 1])
+        parts[-1].append(column)
+    for part in parts:
+        show_table([header[c] for c in part], ([row[c] for c in part] for row in rows))
+        say()

@@ -1,5 +1,6 @@
 """`oodgate export`"""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -69,6 +70,7 @@ def export(
         intensity=intensity,
         orientation=orientation,
     )
+    options.check_model_out(out, model)
     data = None if check is None else Dataset.open(check, split="test")
     require("torch", "torch", "timm", "onnxscript", "transformers")
     from classifiers.export import export as write_onnx
@@ -82,6 +84,7 @@ def export(
     agreement = _agreement(trained, recipe, data)
     threshold = card.decision_threshold if decision_threshold is None else decision_threshold
     names = options.names(classes) or card.classes
+    _check_order(names or (), card.classes or ())
     exported = write_onnx(trained.model, out, recipe, names, task or card.task, threshold)
     written = f"{out}, and {_write_gradient(trained, out, recipe)}" if gradient else out
     show_fields({"Wrote": written, **_described(exported), **agreement})
@@ -89,6 +92,15 @@ def export(
 
 def _over(preset: PreprocessingOptions, chosen: PreprocessingOptions) -> PreprocessingOptions:
     return preset.model_copy(update={name: value for name, value in chosen if value is not None})
+
+
+def _check_order(names: Sequence[str], own: Sequence[str]) -> None:
+    places = {name.casefold(): place for place, name in enumerate(own)}
+    if any(places.get(name.casefold(), place) != place for place, name in enumerate(names)):
+        raise OptionError(
+            f"the model's outputs are {list(own[:_SHOWN])}, in that order: --classes can rename "
+            "them, and reordering would swap the answers"
+        )
 
 
 def _agreement(trained: "Trained", recipe: Recipe, data: Dataset | None) -> dict[str, str]:

@@ -100,6 +100,12 @@ def limits(size: int, pixels: int, voxels: int, unpacked: int) -> Limits:
     return Limits(max_bytes=size, max_pixels=pixels, max_voxels=voxels, max_unpacked_bytes=unpacked)
 
 
+def check_model_out(out: Path, source: str = "") -> None:
+    """Before any work. The extension keeps a checkpoint from being written over."""
+    if out.is_dir() or out.suffix.lower() != ".onnx" or out.resolve() == Path(source).resolve():
+        raise OptionError(f"--out must be a file of its own that ends in .onnx, got {out}")
+
+
 def names(text: str | None) -> tuple[str, ...] | None:
     return None if text is None else tuple(name.strip() for name in text.split(","))
 

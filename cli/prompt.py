@@ -61,8 +61,7 @@ def prompt(
     names = _class_names(classes)
     templates, top_k = _templates(method, template, train), _top_k(method, top_k, len(names))
     chosen = options.preprocessing_options(None, intensity=intensity)
-    if out.is_dir():
-        raise OptionError(f"--out must be a file, such as {out / 'model.onnx'}")
+    options.check_model_out(out)
     dataset = train and Dataset.open(train, options.pattern(group_pattern), "train")
     require("prompts", "torch", "open_clip", "onnxscript", "transformers")
     from classifiers.prompts.shots import Shots, samples_by_class
@@ -136,6 +135,8 @@ def _complain_of(shots: "Shots", classes: tuple[str, ...], wanted: int) -> None:
 
 def _account(method: Method, shots: "Shots", learned: "Learned") -> dict[str, str]:
     first, last = learned.losses[0], learned.losses[-1]
+    if last > first:
+        complain("Warning: the loss rose, so the prompt has learned nothing. Try more --epochs.")
     return {
         "Prompts": f"learned by {method} from {len(shots.images)} images",
         "Loss": f"{first:.3f} in the first epoch, {last:.3f} in the last",

@@ -40,8 +40,7 @@ def train_unet(
             f"{data} names no masks: give a list with a `mask` column. "
             "Only `--also mood-1`, on its own, trains without them"
         )
-    if out.is_dir():
-        raise OptionError(f"--out must be a file, such as {out / 'unet.onnx'}")
+    options.check_model_out(out)
     require("torch", "torch", "onnxscript")
     from classifiers.segmentation import foreign_patches
     from classifiers.segmentation.data import TrainingData

@@ -4,6 +4,9 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
+from calibration.comparison.signature import ALIKE, nearest, signature
 from classifiers.finetuning.patients import unidentified
 from classifiers.finetuning.plan import Plan
 from classifiers.finetuning.progress import PATIENCE, Epoch, Progress
@@ -11,6 +14,8 @@ from classifiers.finetuning.run import Run
 from classifiers.finetuning.splits import Split
 from cli.spreadsheet import csv_writer
 from cli.terminal import complain, say, show_fields
+from detectors import Array
+from oodgate.imaging import Image
 from oodgate.runtime import ModelCard
 
 
@@ -58,6 +63,13 @@ def _warnings(plan: Plan, to_certify: int) -> Iterator[str]:
             f"{count:,} images have no patient id, so each counts as a patient. If some "
             "share one, give a `group` column or --group-pattern, or the split will leak."
         )
+    if count := _near_duplicates(plan.splits.calibration, plan.splits.train):
+        yield (
+            f"{count:,} calibration images look like copies of training images, so the guard would "
+            "flag more than it promises. Remove the copies, or give each pair one `group`."
+        )
+    if plan.settings.head_only and not plan.settings.pretrained:
+        yield "with --no-pretrained, the frozen layers stay random."
     if absent := plan.absent(plan.splits.validation.classes):
         yield f"the validation set has no image of {absent[:5]}, so early stopping ignores them."
     if (count := plan.splits.calibration.patients) < to_certify:
@@ -65,6 +77,17 @@ def _warnings(plan: Plan, to_certify: int) -> Iterator[str]:
             f"a certified threshold needs {to_certify} calibration patients, and there are "
             f"{count}. `calibrate` will set a plain quantile, unless it is given more."
         )
+
+
+def _near_duplicates(held_out: Split, train: Split) -> int:
+    """Among the images that are kept in memory."""
+
+    def signatures(split: Split) -> Array:
+        kept = (example.compact for example in split.examples if example.compact is not None)
+        pictures = (a if a.dtype == np.uint8 else np.moveaxis(a, 0, -1) for a in kept)
+        return np.array([signature(Image(picture)) for picture in pictures])
+
+    return int((nearest(signatures(held_out), signatures(train)).similarity >= ALIKE).sum())
 
 
 def _show_epoch(epoch: Epoch) -> None:
@@ -79,7 +102,8 @@ def _show_result(run: Run, progress: Progress, card: ModelCard) -> None:
     fields["Kept"] = f"epoch {best.number}, with {_validated(best)}"
     if card.decision_threshold is not None:
         fields["Decision"] = (
-            f"{run.plan.classes[1]} from a probability of {card.decision_threshold}"
+            f"{run.plan.classes[1]} from a probability of {card.decision_threshold}. The accuracy "
+            "above is at 0.5; `calibrate` prints it at this threshold."
         )
     fields["Wrote"] = f"{folder.model}, {folder.checkpoint.name} and the three lists"
     show_fields(fields)

@@ -1,5 +1,6 @@
 """timm's models, by their names or from a repository or folder in timm's layout."""
 
+import pickle
 from contextlib import nullcontext
 from difflib import get_close_matches
 from pathlib import Path
@@ -65,6 +66,10 @@ def create(name: str, size: Size | None, pretrained: bool, **options: Any) -> An
         with downloading(name) if pretrained and not local else nullcontext():
             return timm.create_model(name, pretrained, exportable=True, **options)
     except (RuntimeError, AssertionError, TypeError, ValueError, OSError) as error:
+        if isinstance(error.__cause__, pickle.UnpicklingError):
+            raise ModelError(
+                f"the weights of {name} hold pickled code, which is not run"
+            ) from error
         details = " ".join(str(error).split())[:400] or first_line(error)
         raise ModelError(f"timm cannot make {name}: {details}") from error
 

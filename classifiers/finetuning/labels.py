@@ -5,10 +5,9 @@ from typing import Self
 
 from oodgate.data import Dataset, Sample
 from oodgate.data.rules import class_indices
+from oodgate.data.sample import NO_FINDING
 from oodgate.errors import DataError
 from oodgate.runtime import Task
-
-NO_FINDING = "no finding"
 
 
 class Labels:
@@ -49,7 +48,7 @@ class Labels:
 
 
 def _parts(sample: Sample, task: Task) -> list[str]:
-    parts = [part.strip() for part in (sample.label or "").split("|") if part.strip()]
+    parts = sample.findings
     if task is Task.MULTILABEL:
         return [part for part in parts if part.casefold() != NO_FINDING]
     if len(parts) > 1:

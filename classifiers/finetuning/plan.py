@@ -49,6 +49,8 @@ class Plan:
                 f"{list(labels.names[:20])}"
             )
         built = _built(settings, len(labels.names), options)
+        if any(isinstance(layer, torch.nn.Conv3d) for layer in built.model.modules()):
+            raise OptionError(f"{settings.arch} takes volumes, and `train` is for 2D networks")
         preprocessing = options.over(built.defaults)
         _check_fit(built, preprocessing, settings.arch)
         reader = Reader(preprocessing, labels, max_unreadable)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self, TypeVar
 
 from detectors import Array
 from oodgate.data import Dataset, Sample
+from oodgate.data.rules import class_indices
 from oodgate.errors import DataError, RefusalError
 from oodgate.imaging import Limits, Preprocessing, decode
 
@@ -60,8 +61,7 @@ class Shots:
 
 def samples_by_class(dataset: Dataset, classes: Sequence[str]) -> list[list[Sample]]:
     """A label is a class's name, in any letter case, or its index. Other labels are left out."""
-    index = {str(i): i for i in range(len(classes))}
-    index |= {name.casefold(): i for i, name in enumerate(classes)}
+    index = class_indices(classes)
     by_class: list[list[Sample]] = [[] for _ in classes]
     for sample in dataset.samples:
         if (label := (sample.label or "").casefold()) in index:

@@ -99,7 +99,7 @@ class Dataset:
 def check_labels_occur(labels: Collection[str], datasets: Sequence[Dataset]) -> None:
     found = {label for dataset in datasets for s in dataset.samples for label in _labels(s)}
     if absent := [label for label in labels if label.casefold() not in found]:
-        known = ", ".join(sorted(found - {""})[:30]) or "none"
+        known = ", ".join(sorted(found)[:30]) or "none"
         raise DataError(f"no image has the label {absent[0]!r}; the labels are: {known}")
 
 
@@ -118,7 +118,7 @@ def _is_stack(sample: Sample, limits: Limits) -> bool | None:
 
 
 def _labels(sample: Sample) -> list[str]:
-    return (sample.label or "").casefold().split("|")
+    return [finding.casefold() for finding in sample.findings]
 
 
 def _grouped(sample: Sample, root: Path, pattern: re.Pattern[str]) -> Sample:

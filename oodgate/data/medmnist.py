@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from detectors import Array
-from oodgate.data.sample import Sample
+from oodgate.data.sample import NO_FINDING, Sample
 from oodgate.errors import DataError
 
 SPLITS = ("train", "val", "test")
@@ -60,4 +60,4 @@ def with_pixels(samples: Iterable[Sample]) -> Iterator[Sample]:
 def _label(columns: Array) -> str | None:
     """A class's index, or the indices of the findings."""
     indices = columns if len(columns) == 1 else np.flatnonzero(columns)
-    return "|".join(map(str, indices)) or "no finding"
+    return "|".join(map(str, indices)) or NO_FINDING

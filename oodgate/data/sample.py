@@ -13,6 +13,8 @@ from oodgate.imaging.nifti import encode_nifti
 # For a caller that has no limits to give: `decode` applies the guard's to the zip.
 _ANY_SERIES = Limits(max_bytes=Limits().max_unpacked_bytes)
 
+NO_FINDING = "no finding"
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:
@@ -22,6 +24,11 @@ class Sample:
     pixels: Array | None = field(default=None, compare=False)  # of an image that has no file
     mask: Path | None = None
     members: tuple[Path, ...] = ()  # the files of a series that shares its folder with others
+
+    @property
+    def findings(self) -> list[str]:
+        """The parts of a label such as `a | b`."""
+        return [part.strip() for part in (self.label or "").split("|") if part.strip()]
 
     @property
     def file(self) -> Path | bytes:

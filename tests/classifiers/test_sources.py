@@ -1,5 +1,9 @@
 """Checkpoints, loaded strictly and without running their code."""
 
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
 import pytest
 import timm
 import torch
@@ -11,7 +15,6 @@ from classifiers.architectures import build
 from classifiers.sources import open_model
 from oodgate import ModelError, OptionError
 from oodgate.errors import SetupError
-from oodgate.imaging.presets import PREPROCESSING, Benchmark
 from oodgate.runtime import Classifier
 
 ARCH = "test_resnet"
@@ -86,9 +89,48 @@ def test_a_preset_gives_the_architecture_and_the_preprocessing(run, saved, tmp_p
     network.stem[0] = nn.Conv3d(1, 45, (1, 7, 7), (1, 2, 2), (0, 3, 3), bias=False)
     out = tmp_path / "model.onnx"
     run("export", saved(network.state_dict()), "--preset=oasis3", "--size=8,16,16", "--out", out)
-    defaults = {"channels": 1}
-    expected = PREPROCESSING[Benchmark.OASIS3].over_volumes(defaults)
-    assert Classifier.load(out).preprocessing == expected.model_copy(update={"size": (8, 16, 16)})
+    assert str(Classifier.load(out).preprocessing) == (
+        "volumes in RAS, own spacing, foreground to 8x16x16, intensity zscore, mean 0, std 1"
+    )
+
+
+@pytest.mark.parametrize(
+    ("preset", "arch", "classes", "words"),
+    [
+        ("midog", "resnet50", 3, "RGB 50x50, crop 1, bilinear, intensity auto, mean 0.712,0.496"),
+        ("phakir", "resnet18", 7, "RGB 360x640, stretch, bilinear, intensity auto, mean 0.517"),
+    ],
+)
+def test_the_2d_presets_take_stock_resnets(preset, arch, classes, words, run, saved, tmp_path):
+    weights = saved(torchvision.models.get_model(arch, num_classes=classes).state_dict())
+    assert words in run("export", weights, "--preset", preset, "--out", tmp_path / "model.onnx")
+
+
+def test_a_training_scripts_checkpoint_loads_and_is_never_written_over(run, saved, tmp_path):
+    weights = timm.create_model("test_resnet", num_classes=2).state_dict()
+    file = saved({"state_dict": weights, "args": Namespace(lr=0.1), "auc": np.float64(0.9)})
+    assert open_model(file, "test_resnet").model.num_classes == 2
+    assert "ends in .onnx" in run("export", file, "--arch=test_resnet", "--out", file, code=2)
+
+
+def test_known_classes_cannot_be_reordered(run, tmp_path):
+    metadata = {"oodgate.arch": "test_resnet", "oodgate.card": '{"classes": ["a", "b"]}'}
+    weights = timm.create_model("test_resnet", num_classes=2).state_dict()
+    save_file(weights, file := tmp_path / "model.safetensors", metadata)
+    assert "swap the answers" in run(
+        "export", file, "--classes=B,A", "--out", tmp_path / "m.onnx", code=2
+    )
+
+
+def test_pickled_code_in_a_timm_folder_is_not_run(run, tmp_path):
+    class Code:
+        def __reduce__(self):
+            return Path.mkdir, (tmp_path / "ran",)
+
+    timm.models._hub.save_for_hf(timm.create_model("test_resnet"), tmp_path)
+    torch.save({"weight": Code()}, tmp_path / "pytorch_model.bin")
+    assert "pickled code" in run("export", tmp_path, "--out", tmp_path / "m.onnx", code=2)
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_download_that_fails_says_what_to_do(monkeypatch):

@@ -233,3 +233,11 @@ def test_a_run_that_diverges_says_so(train):
 def test_a_missing_gpu_is_a_fault_of_the_machine(train, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert "finds no CUDA device" in train("--device=cuda", code=1)
+
+
+def test_copies_across_the_split_are_warned_of(train, data, tmp_path):
+    copied = shutil.copytree(data, tmp_path / "copied")
+    for seed in range(45):
+        (copied / CLASSES[seed % 3] / f"{seed}b.png").write_bytes(encode(normal(seed) + 9))
+    assert "look like copies" in train("--epochs=1", data=copied)
+    assert "look like copies" not in train("--epochs=1", out="clean")

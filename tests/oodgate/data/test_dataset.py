@@ -86,3 +86,9 @@ def test_an_empty_or_absent_folder_is_named(tmp_path):
         Dataset.open(tmp_path)
     with pytest.raises(DataError, match="absent: No such file"):
         Dataset.open(tmp_path / "absent")
+
+
+def test_a_finding_is_held_out_however_its_label_is_spaced(tmp_path):
+    (listing := tmp_path / "list.csv").write_text("path,label\n1.png,a | C\n2.png,a\n")
+    kept, held_out = Dataset.open(listing).divided(["c"])
+    assert [s.label for s in (*kept.samples, *held_out.samples)] == ["a", "a | C"]
