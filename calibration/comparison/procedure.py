@@ -94,6 +94,7 @@ def _cohort(trial: Trial, copied: Array) -> Cohort:
         name=trial.name,
         images=len(copied),
         patients=trial.first.patients.max() + 1,
+        commonest=np.unique(trial.first.truth, axis=0, return_counts=True)[1].max() / len(copied),
         copies=copied.sum(),
         sizes={span: chosen.sum() for span, chosen in trial.by_size().items()},
     )

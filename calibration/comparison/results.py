@@ -48,6 +48,8 @@ class Cohort(Record):
     name: str
     images: int
     patients: int
+    commonest: float
+    """The share of the commonest label: the accuracy of a model that gives no other."""
     copies: int
     """How many have a duplicate or a near-duplicate in data that came before."""
     sizes: dict[str, int]

@@ -47,15 +47,20 @@ def size_table(results: Results) -> Table:
 def conclusion(results: Results) -> list[str]:
     (first, *others), external = results.ranking, results.sets[Side.EXTERNAL]
     inside, best = (first.sets[side] for side in Side)
+    place = "shares first place" if any(own.rank == 1 for own in others) else "comes first"
     sentences = [
-        f"{first.name} {'comes first. It ' if others else ''}is right on {best.accuracy.value:.1%} "
+        f"{first.name} {f'{place}. It ' if others else ''}is right on {best.accuracy.value:.1%} "
         f"of the external images and {inside.accuracy.value:.1%} of the internal ones."
     ]
     if close := [own.name for own in others if own.behind.interval[0] <= 0]:
-        sentences.append(f"Its lead over {', '.join(close)} may be chance.")
+        sentences.append(f"These images do not show that it beats {' or '.join(close)}.")
     elif others:
         sentences.append(
             "Its lead over each other bundle is more than the choice of test patients explains."
+        )
+    if best.accuracy.value < external.commonest < 1:
+        sentences.append(
+            f"Always giving the commonest external label would do better: {external.commonest:.1%}."
         )
     if external.copies and best.without_copies:
         clean = {o.name: c.accuracy for o in others if (c := o.sets[Side.EXTERNAL].without_copies)}
@@ -63,6 +68,8 @@ def conclusion(results: Results) -> list[str]:
             sentences.append(f"Without the copied images it falls behind {', '.join(ahead)}.")
     if not results.searched_training_data:
         sentences.append("Near-duplicates of training images were not looked for: give --train.")
+    elif not any(cohort.copies for cohort in results.sets.values()):
+        sentences.append("No test image was found in the training data or in the other set.")
     return sentences
 
 
@@ -72,7 +79,7 @@ def _cells(outcome: Outcome, copies: bool) -> list[str]:
         _ranged(outcome.accuracy),
         *(percent(getattr(outcome.all, key)) for key in _METRICS),
         percent(outcome.flagged.value),
-        *(percent(part.accuracy if part else None) for part in parts),
+        *(f"{percent(part.accuracy)} (of {part.images:,})" if part else "n/a" for part in parts),
     ]
 
 

@@ -153,7 +153,23 @@ def test_twins_of_one_folder_name_are_told_apart_and_tie(compare, bundle, tmp_pa
     results, printed = compare(*twins)
     assert [(s["rank"], s["name"]) for s in results["ranking"]] == [(1, "a/guard"), (1, "b/guard")]
     assert results["ranking"][1]["behind"] == {"value": 0, "interval": [0, 0]}
-    assert "lead over b/guard may be chance" in printed
+    assert "a/guard shares first place" in printed
+    assert "do not show that it beats b/guard" in printed
+
+
+def test_it_says_when_a_constant_answer_would_do_better(compare, bundle, outside, tmp_path):
+    rows = [(f, "green" if i < 15 else "red") for i, f in enumerate(sorted(outside.glob("*/*")))]
+    _, printed = compare(bundle, external=listing(tmp_path / "list.csv", rows))
+    assert "commonest external label would do better: 75.0%" in printed
+
+
+def test_a_narrow_terminal_folds_no_figure(compare, bundle, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    results, printed = compare(bundle)
+    low, high = results["ranking"][0]["fall"]["interval"]
+    assert f"({100 * low:.1f} to {100 * high:.1f})" in printed
+    assert printed.count("1. bundle") > 1
 
 
 def test_accuracy_is_given_by_original_size(compare, bundle, outside):
