@@ -45,7 +45,7 @@ def main(data: Path, work: Path | None = None) -> None:
         flags = [f"--{role}={brain.listing(name)}" for role, name in sets.items()]
         out = brain.work / "report"
         oodgate("compare", *(guarded(brain, name) for name in RECIPES), *flags, "--out", out)
-        results = Results.model_validate_json((out / "metrics.json").read_bytes())
+        results = Results.model_validate_json((out / "comparison.json").read_bytes())
     print_table(*ranking_table(results))
 
 

@@ -43,7 +43,7 @@ def compare(
     internal: Annotated[Path, _data("Labelled test images from the training data's source.")],
     external: Annotated[Path, _data("Labelled test images from another source.")],
     out: Annotated[
-        Path, Option(metavar="DIR", help="For report.html, metrics.json and duplicates.csv.")
+        Path, Option(metavar="DIR", help="For comparison.html, comparison.json and duplicates.csv.")
     ],
     train: Annotated[Path | None, _data("Training images, to search for near-duplicates.")] = None,
     group_pattern: options.GroupPatternOption = None,
@@ -72,7 +72,9 @@ def compare(
     comparison.write_report(found.results, out)
     _write_copies(found, out / "duplicates.csv")
     _show(found)
-    say(f"\nWrote {out / 'report.html'}, {out / 'metrics.json'} and {out / 'duplicates.csv'}")
+    say(
+        f"\nWrote {out / 'comparison.html'}, {out / 'comparison.json'} and {out / 'duplicates.csv'}"
+    )
 
 
 def _write_copies(found: "Comparison", out: Path) -> None:

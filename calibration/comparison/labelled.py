@@ -9,6 +9,8 @@ import numpy as np
 from calibration.comparison.entrants import Entrant
 from detectors import Array
 from oodgate.data import Dataset
+from oodgate.data.rules import class_indices
+from oodgate.data.sample import NO_FINDING
 from oodgate.errors import DataError
 from oodgate.runtime import Task
 
@@ -29,9 +31,13 @@ def labelled_part(dataset: Dataset, entrants: Sequence[Entrant]) -> tuple[Datase
             "theirs differently: label the images by name"
         )
     known: Array = truth.max(axis=1)
-    if first.manifest.task is Task.MULTILABEL:  # "No Finding" names no class
-        known = np.array([label is not None for label in labels])
     warnings = []
+    if first.manifest.task is Task.MULTILABEL:
+        known |= [(label or "").casefold() == NO_FINDING for label in labels]
+        named = {*class_indices(first.manifest.classes), NO_FINDING}
+        findings = {finding for sample in dataset.samples for finding in sample.findings}
+        if unknown := sorted(finding for finding in findings if finding.casefold() not in named):
+            warnings.append(f"The models know no finding {unknown[:5]}, which {dataset.name} has.")
     if left_out := list(compress(labels, ~known)):
         reasons = [_listed(left_out), "no label" * (None in left_out)]
         warnings.append(

@@ -21,6 +21,7 @@ class Original:
     side: int  # the longer one, of a picture or a slice
     digest: bytes  # of the decoded pixels
     signature: Array
+    header_patient: str | None
 
 
 def read_originals(
@@ -34,7 +35,9 @@ def read_originals(
         except RefusalError as refusal:
             return Skipped(sample, refusal.message)
         digest = hashlib.sha256(np.ascontiguousarray(image.values).data).digest()
-        return Original(sample, max(image.values.shape[-3:-1]), digest, signature(image))
+        return Original(
+            sample, max(image.values.shape[-3:-1]), digest, signature(image), image.origin.patient
+        )
 
     found = list(prefetched(read, track(dataset.samples, dataset.name), 2 * at_once(recipe)))
     originals = [each for each in found if isinstance(each, Original)]

@@ -10,7 +10,7 @@ import numpy as np
 from calibration.comparison.copies import Copy, in_bundles, in_images, on_copies
 from calibration.comparison.entrants import Entrant, enter
 from calibration.comparison.labelled import labelled_part
-from calibration.comparison.originals import read_originals
+from calibration.comparison.originals import Original, read_originals
 from calibration.comparison.ranking import rank
 from calibration.comparison.results import Cohort, Results, Side
 from calibration.comparison.trial import Trial
@@ -19,6 +19,7 @@ from calibration.options import Options
 from calibration.reading import Skipped
 from detectors import Array
 from oodgate.data import Dataset
+from oodgate.data.rules import patient_key
 from oodgate.progress import Track
 
 
@@ -59,7 +60,7 @@ def compare(
 
     warnings = [
         *(text for side in Side for text in on_copies(trials[side], copies[side])),
-        *(_on_training_data(train, unread, inside) if train else ()),
+        *(_on_training_data(train.name, trained, unread, inside) if train else ()),
         *(text for texts in on_labels for text in texts),
         *_on_trials(trials, entrants[0].manifest.classes),
     ]
@@ -100,12 +101,20 @@ def _cohort(trial: Trial, copied: Array) -> Cohort:
     )
 
 
-def _on_training_data(train: Dataset, unread: Sequence[Skipped], internal: Trial) -> Iterator[str]:
+def _on_training_data(
+    name: str, trained: Sequence[Original], unread: Sequence[Skipped], internal: Trial
+) -> Iterator[str]:
     """Only the internal set's ids are looked up: another source numbers its own patients."""
     if unread:
-        yield f"{len(unread):,} file(s) of {train.name} could not be searched for copies."
-    trained = {sample.group for sample in train.samples if sample.group}
-    if shared := trained & {original.sample.group for original in internal.originals}:
+        yield f"{len(unread):,} file(s) of {name} could not be searched for copies."
+    # Anonymisers leave one placeholder in every file.
+    in_headers = len({o.header_patient for o in (*trained, *internal.originals)} - {None}) > 1
+
+    def patients(originals: Sequence[Original]) -> set[str]:
+        ids = (o.sample.group or (o.header_patient if in_headers else None) for o in originals)
+        return set(map(patient_key, filter(None, ids)))
+
+    if shared := patients(trained) & patients(internal.originals):
         yield (
             f"{len(shared):,} patient(s) of {internal.name} are also in the training set, "
             "so the figures on it are optimistic, even without the copies."

@@ -1,4 +1,4 @@
-"""`metrics.json`, and one HTML file that needs nothing beside it. Neither names an image."""
+"""`comparison.json`, and one HTML file that needs nothing beside it. Neither names an image."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ def write_report(results: Results, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     write_page(
         "comparison/report.html",
-        out / "report.html",
+        out / "comparison.html",
         f"Comparison on {' and '.join(cohort.name for cohort in results.sets.values())}",
         results=results,
         conclusion=conclusion(results),
@@ -20,4 +20,4 @@ def write_report(results: Results, out: Path) -> None:
         sizes=size_table(results),
         alike=ALIKE,
     )
-    (out / "metrics.json").write_text(results.model_dump_json(indent=2), encoding="utf-8")
+    (out / "comparison.json").write_text(results.model_dump_json(indent=2), encoding="utf-8")

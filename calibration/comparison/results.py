@@ -1,4 +1,4 @@
-"""What a comparison's `metrics.json` holds. Each rate is a fraction."""
+"""What a comparison's `comparison.json` holds. Each rate is a fraction."""
 
 from enum import StrEnum
 

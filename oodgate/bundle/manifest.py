@@ -34,7 +34,7 @@ class Manifest(Record):
     detectors: dict[str, DetectorEntry]
     promise: Promise
     charts: tuple[Chart, ...]
-    fewest_slices: int | None
+    fewest_slices: int | None = None
     """In any calibration study, where a 2D model judges those."""
     heat: HeatScale | None
     training_images: int

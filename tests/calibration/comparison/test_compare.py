@@ -63,7 +63,9 @@ def compare(run, inside, outside, tmp_path):
         sets = "--internal", inside, "--external", external
         printed = run("compare", *arguments, *sets, "--out", tmp_path / "out", code=code)
         return (
-            printed if code else (json.loads((tmp_path / "out/metrics.json").read_text()), printed)
+            printed
+            if code
+            else (json.loads((tmp_path / "out/comparison.json").read_text()), printed)
         )
 
     return compare
@@ -127,7 +129,7 @@ def test_the_figures_are_scikit_learns_on_the_verdicts_that_would_be_served(
     assert results["warnings"] == []
     assert "by image size" not in printed
 
-    page = (tmp_path / "out/report.html").read_text()
+    page = (tmp_path / "out/comparison.html").read_text()
     assert "&lt;b&gt;outside" in page
     assert not re.findall(r"<b>|src=|href=|\.png", page)
 
@@ -241,8 +243,10 @@ def test_copies_are_listed_and_accuracy_is_given_without_them(
 
 def test_it_warns_of_shared_patients_and_absent_classes(run, bundle, inside, outside, tmp_path):
     train, test = (
-        listing(tmp_path / f"{name}.csv", [(f, "red", f.stem[-1]) for f in folder.glob("red/*")])
-        for name, folder in (("train", outside), ("test", inside))
+        listing(
+            tmp_path / f"{name}.csv", [(f, "red", f.stem[-1] + end) for f in folder.glob("red/*")]
+        )
+        for name, folder, end in (("train", outside, ".0"), ("test", inside, ""))
     )
     sets = "--internal", test, "--external", outside, "--train", train
     printed = run("compare", bundle, *sets, "--out", tmp_path / "out")
@@ -250,14 +254,16 @@ def test_it_warns_of_shared_patients_and_absent_classes(run, bundle, inside, out
     assert "test has no image of ['green', 'blue']" in printed
 
 
-def test_a_multilabel_image_with_no_finding_counts(
+def test_a_multilabel_image_with_no_finding_counts_and_one_with_an_unknown_finding_does_not(
     compare, run, model, unlabelled, outside, tmp_path
 ):
     flags = "--task=multilabel", "--classes=red,green,blue", "--detector=mds"
     run("calibrate", model, *unlabelled, *flags, "--out", tmp_path / "findings")
     (outside / "blue").rename(outside / "No Finding")
-    results, _ = compare(tmp_path / "findings")
-    assert results["ranking"][0]["sets"]["external"]["all"]["images"] == 60
+    (outside / "green").rename(outside / "grene")
+    results, printed = compare(tmp_path / "findings")
+    assert results["ranking"][0]["sets"]["external"]["all"]["images"] == 40
+    assert "know no finding ['grene']" in printed
 
 
 def test_a_study_is_one_image_and_its_copy_is_found(run, scans, tmp_path):
