@@ -48,8 +48,9 @@ def _on_ood(results: Results) -> Iterator[str]:
     low, high = own[worst].intervals["miss_rate"]
     caught = 1 - np.mean([found.miss_rate for found in own.values()])
     yield (
-        f"It catches {caught:.1%} of OOD images, on the mean of {len(own)} set(s). It misses most "
-        f"of all on {worst}: {own[worst].miss_rate:.1%} (95% interval {low:.1%} to {high:.1%})."
+        f"It catches {caught:.1%} of OOD images, on the mean of {len(own)} set(s). Its highest "
+        f"miss rate is {own[worst].miss_rate:.1%}, on {worst} "
+        f"(95% interval {low:.1%} to {high:.1%})."
     )
     if len(results.detectors) > 1:
         fpr95 = {n: np.mean([d.fpr95 for d in r.values()]) for n, r in results.detectors.items()}

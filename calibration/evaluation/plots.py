@@ -137,7 +137,7 @@ def _stress(figure: Figure, evaluation: Evaluation) -> None:
     stress = evaluation.results.stress
     kinds = corruptions_for(evaluation.bundle.manifest.preprocessing)
     for axes, (kind, levels) in zip(_panels(figure, list(stress)), stress.items(), strict=True):
-        ticks = ["none", *(f"{level.strength:g}" for level in levels[1:])]
+        ticks = ["none", *(f"{level.strength:.2g}" for level in levels[1:])]
         right = "unchanged" if levels[0].accuracy is None else "accuracy"
         for field, label, style, colour in (
             (right, right, "o-", _NORMAL),

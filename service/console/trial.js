@@ -42,7 +42,7 @@ async function judge(file) {
 
 function describe(figure, { prediction, ood }, scores) {
   const tone = ood.flagged ? "flagged" : "accepted";
-  const warning = prediction ? "Flagged: do not rely on the class" : "Flagged: unlike the validated images";
+  const warning = prediction ? "Flagged: do not rely on the class" : "Flagged: unlike the usual scans";
   const words = html(
     "div",
     {},

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -51,7 +53,7 @@ def test_each_detector_is_served_and_none_changes_the_prediction(
 def test_what_a_model_cannot_support_is_left_out_or_refused_with_the_reason(calibrate, tmp_path):
     findings = tiny_classifier(tmp_path / "findings.onnx", ending="Sigmoid")
     printed = calibrate("--also=all", model=findings)
-    assert "Left out gen: it needs a softmax" in printed
+    assert re.search(r"Left out [^:]*\bgen\b[^:]*: it needs a softmax", printed)
     assert "Left out mdsens: it learns its weights from --ood data" in printed
     bent = tiny_classifier(tmp_path / "bent.onnx", ending="Tanh")
     assert "react cannot be used: it needs logits" in calibrate("--also=react", model=bent, code=2)

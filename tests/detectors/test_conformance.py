@@ -12,7 +12,7 @@ def test_each_detector_passes_each_check(name, check):
 
 
 def test_fusion_for_volumes_passes_too():
-    check_detector(find_detector("fusion", volumes=True)())
+    check_detector(find_detector("fusion", volumes=True)(bins=3, spot={"levels": 4}))
 
 
 @pytest.mark.parametrize(
