@@ -2,6 +2,7 @@
 
 blood/, brain/   resnet18.safetensors and train, calibration, test, near_*, shift_*, spot_* lists
 other/           far_* lists, for both
+hippocampus/     train, calibration, test, near_* and shift_* lists of volumes
 """
 
 import subprocess
