@@ -27,6 +27,9 @@ class Map:
         slices are repeated on an even grid.
         """
         values, affine, offsets = self.values, self.image.affine, self.image.offsets
+        if not self.image.is_stack:
+            turn = self.image.turn
+            values = values[None] if turn is None else turn.back(values[None], nearest=True)
         if affine is not None and offsets is not None:
             gaps = np.diff(offsets)
             count = 1 + round(gaps.sum() / max(gaps.min(), gaps.mean() / _MOST_REPEATS))
@@ -35,7 +38,7 @@ class Map:
             even = np.diag([step, 1, 1, 1])
             even[0, 3] = offsets[0]
             affine = affine @ even
-        return encode_nifti(values if self.image.is_stack else values[None], affine)
+        return encode_nifti(values, affine)
 
 
 class Mask(Map):
@@ -85,7 +88,7 @@ class HeatMap(Map):
 
 
 def _carried(grid: Array, image: Image, preprocessing: Recipe, nearest: bool = False) -> Array:
-    even = regular(image)
+    even = regular(image) if image.is_stack else image
     values = preprocessing.placement(even).back(grid, nearest=nearest)
     if even is image or even.affine is None or image.affine is None:
         return values

@@ -16,6 +16,7 @@ from oodgate.imaging.image import Image, Limits
 from oodgate.imaging.isolation import PROTOCOL, Job
 from oodgate.imaging.nifti import decode_nifti
 from oodgate.imaging.raster import decode_raster
+from oodgate.imaging.rations import is_bloated, lift_cap, ration
 from oodgate.imaging.series import decode_series, select_images
 from oodgate.imaging.tiff import decode_tiff
 
@@ -28,24 +29,20 @@ def main() -> None:
     while jobs.peek():
         pickle.dump(_answer(pickle.load(jobs)), answers, PROTOCOL)
         answers.flush()
-        _limit_memory(resource.RLIM_INFINITY)  # the next job may be larger
         gc.collect()  # a cycle could keep a whole scan alive while the child idles
+        if is_bloated():  # start afresh, on the same pipes
+            os.dup2(answers.fileno(), 1)
+            os.execv(sys.executable, sys.orig_argv)
 
 
 def _answer(job: Job) -> Image | RefusalError:
-    # A compressed stream can claim a size other than the one in the header, which was checked.
-    PIL.Image.MAX_IMAGE_PIXELS = job.limits.max_pixels
-    _limit_memory(job.memory)
+    PIL.Image.MAX_IMAGE_PIXELS = job.limits.max_pixels  # its own would refuse what ours allow
     try:
-        return _decode(*job)
+        return _decode(job.data, job.kind, ration(job.limits, len(job.data)), job.stacks)
     except RefusalError as refusal:
         return refusal
-
-
-def _limit_memory(count: int) -> None:
-    _, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if sys.platform == "linux" and hard == resource.RLIM_INFINITY:
-        resource.setrlimit(resource.RLIMIT_DATA, (count, hard))
+    finally:
+        lift_cap()
 
 
 def _decode(data: bytes, kind: str, limits: Limits, stacks: bool) -> Image:

@@ -1,9 +1,8 @@
 """From a path to bytes, and from bytes to an image."""
 
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
-
-import numpy as np
 
 from oodgate.errors import Cause, RefusalError
 from oodgate.imaging.folders import files_under, pack, reading
@@ -11,7 +10,12 @@ from oodgate.imaging.formats import format_of
 from oodgate.imaging.image import Image, Limits
 from oodgate.imaging.isolation import Job, decode_in_child
 from oodgate.imaging.nifti import decode_nifti
-from oodgate.imaging.raster import decode_raster
+from oodgate.imaging.raster import decode_raster, is_deep_png
+
+# The commonest files are spared the trip to a child: their readers do not crash or quote the file,
+# and a small one cannot keep them long. A large one can be millions of empty chunks.
+_SMALL_BYTES = 2**20
+_MOST = 1e18  # whose square still fits in 32 bits
 
 
 def read_file(path: Path, limits: Limits) -> bytes:
@@ -30,21 +34,25 @@ def decode(data: bytes, limits: Limits, *, stacks: bool = False) -> Image:
     limits.check_bytes(len(data))
     if not data:
         raise RefusalError(Cause.EMPTY_FILE, "the file is empty")
-    match format_of(data):
-        case None if data[344:348] == b"ni1\0":
-            message = "this is the header of a NIfTI pair; convert the pair to one .nii file"
-            raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)
-        case None:
-            message = "the file is not a PNG, JPEG, TIFF, BMP, DICOM or NIfTI image, or a zip"
-            raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)
-        case "DICOM" | "TIFF" | "zip" as kind:
-            # These are containers for many native codecs, some of which abort on a corrupt stream.
-            image = decode_in_child(Job(data, kind, limits, stacks))
-        case "NIfTI":
-            image = decode_nifti(BytesIO(data), limits, stacks=stacks)
-        case kind:
-            image = decode_raster(data, kind, limits, stacks=stacks)
+    kind = _format(data)
+    if len(data) <= _SMALL_BYTES and kind == "NIfTI":
+        image = decode_nifti(BytesIO(data), limits, stacks=stacks)
+    elif len(data) <= _SMALL_BYTES and kind in ("PNG", "JPEG") and not is_deep_png(data):
+        image = decode_raster(data, kind, limits, stacks=stacks)
+    else:
+        image = decode_in_child(Job(data, kind, limits, stacks))
     values = image.values
-    if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
-        raise RefusalError(Cause.NON_FINITE_PIXELS, "the image has NaN or infinite pixels")
-    return image
+    if values.dtype.kind == "f" and not -_MOST < float(values.min()) <= float(values.max()) < _MOST:
+        message = f"the image has pixels that are NaN, infinite or beyond ±{_MOST:g}"
+        raise RefusalError(Cause.NON_FINITE_PIXELS, message)
+    return replace(image, limits=limits)
+
+
+def _format(data: bytes) -> str:
+    if kind := format_of(data):
+        return kind
+    if data[344:348] == b"ni1\0":
+        message = "this is the header of a NIfTI pair; convert the pair to one .nii file"
+    else:
+        message = "the file is not a PNG, JPEG, TIFF, BMP, DICOM or NIfTI image, or a zip"
+    raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)

@@ -9,6 +9,7 @@ from pydicom import Dataset
 from detectors import Array
 from oodgate.errors import Cause, RefusalError
 from oodgate.imaging.dicom_attributes import holder, optional_numbers
+from oodgate.imaging.image import FARTHEST, NEAREST
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 # Headers round their numbers. These are the differences that count as none.
@@ -27,7 +28,7 @@ class Plane(NamedTuple):
     def of(cls, dataset: Dataset, frame: int = 0) -> Self | None:
         def vector(group: str, keyword: str, length: int) -> Array | None:
             found = np.array(optional_numbers(holder(group, dataset, frame), keyword))
-            return found if len(found) == length and np.isfinite(found).all() else None
+            return found if len(found) == length and np.abs(found).max() < FARTHEST else None
 
         position = vector("PlanePositionSequence", "ImagePositionPatient", 3)
         cosines = vector("PlaneOrientationSequence", "ImageOrientationPatient", 6)
@@ -35,9 +36,9 @@ class Plane(NamedTuple):
         if position is None or cosines is None:
             return None
         plane = cls(position, cosines.reshape(2, 3)[::-1], spacing)
-        if not 0.9 < np.linalg.norm(plane.normal) < 1.1:
+        if np.abs(np.linalg.norm([*plane.directions, plane.normal], axis=1) - 1).max() > 0.1:
             return None
-        return plane if spacing is None or spacing.min() > 0 else plane._replace(spacing=None)
+        return plane if spacing is None or spacing.min() > NEAREST else plane._replace(spacing=None)
 
     @property
     def normal(self) -> Array:

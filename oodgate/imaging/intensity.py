@@ -11,6 +11,7 @@ from oodgate.imaging.image import Curve, Image
 from oodgate.record import Record
 
 _FORMS = "auto, minmax, zscore, window:LOW,HIGH or percentile:LOW,HIGH"
+_NARROWEST = 1e-12  # window that is safe to work out in float32
 _SAMPLE = 2**21  # voxels, of which a larger volume's percentiles are taken
 
 
@@ -46,9 +47,7 @@ class Intensity(Record):
         """Float32 brightness, or the image's own bytes where those already span 0-1 as 0-255."""
         values = image.values
         if self.rule == "zscore":
-            values = values.astype(np.float64)
-            scores: Array = (values - values.mean()) / (values.std() or 1)
-            return scores.astype(np.float32)
+            return _z_scores(values)
         curve = self._curve(image)
         if values.dtype == np.uint8 and all(map(np.array_equal, curve, Curve.ramp(0, 255))):
             return values
@@ -56,22 +55,23 @@ class Intensity(Record):
 
     def of_volume(self, image: Image) -> Array:
         """The same in float32, with one copy of the voxels and none in 64 bits."""
-        voxels = image.values.astype(np.float32)
+        values = image.values
         if self.rule == "zscore":
-            voxels -= voxels.mean(dtype=np.float64)
-            voxels /= np.sqrt(np.square(voxels).mean(dtype=np.float64)) or 1
-            return voxels
+            return _z_scores(values)
         if self.rule == "percentile":
-            step = int(np.ceil(np.cbrt(voxels.size / _SAMPLE)))
-            image = replace(image, values=image.values[::step, ::step, ::step])
+            step = int(np.ceil(np.cbrt(values.size / _SAMPLE)))
+            image = replace(image, values=values[::step, ::step, ::step])
         curve = self._curve(image)
         black, white = curve.values[[0, -1]]
         if len(curve.values) > 2:
-            return curve(voxels)
+            return curve(values)
+        voxels = values.astype(np.float32)
         if black == white:  # all but a few voxels have one value, so the percentiles hide those
             black, white = voxels.min(), voxels.max()
+        elif not _NARROWEST < white - black < 1 / _NARROWEST:
+            return curve(values)
         voxels -= np.float32(black)
-        voxels *= np.float32(1 / (white - black or 1))
+        voxels /= np.float32(white - black or 1)
         return voxels.clip(0, 1, out=voxels)
 
     def _curve(self, image: Image) -> Curve:
@@ -81,3 +81,11 @@ class Intensity(Record):
         if self.rule == "auto" and image.display is not None:
             return image.display
         return Curve.ramp(image.values.min(), image.values.max())
+
+
+def _z_scores(values: Array) -> Array:
+    scores = values.astype(np.float32)
+    scores -= scores.mean(dtype=np.float64)
+    flat = scores.ravel("K")
+    scores /= np.sqrt(np.einsum("i,i", flat, flat, dtype=np.float64) / flat.size) or 1
+    return scores

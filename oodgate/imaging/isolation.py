@@ -32,12 +32,6 @@ class Job(NamedTuple):
         """A stack gets one more for each MiB; JPEG 2000, the slowest codec, reads several."""
         return TIMEOUT_SECONDS + (len(self.data) // 2**20 if self.stacks else 0)
 
-    @property
-    def memory(self) -> int:
-        """Room for the program, for copies of the file, for one frame's codec and for a stack."""
-        stack = 12 * self.limits.max_voxels if self.stacks else 0
-        return 2**30 + 4 * len(self.data) + 32 * self.limits.max_pixels + stack
-
 
 class _Child:
     def __init__(self) -> None:

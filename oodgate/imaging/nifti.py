@@ -14,9 +14,17 @@ import numpy as np
 
 from detectors import Array
 from oodgate.errors import Cause, RefusalError
-from oodgate.imaging.image import Curve, Image, Limits, check_single_frame, parsing
+from oodgate.imaging.image import (
+    FARTHEST,
+    NEAREST,
+    Curve,
+    Image,
+    Limits,
+    check_single_frame,
+    parsing,
+)
+from oodgate.imaging.orientation import lone_slice
 from oodgate.imaging.rescale import rescaled
-from oodgate.imaging.viewing import upright_slice
 
 _GZIP = b"\x1f\x8b"
 _HEADER_BYTES = 540  # of NIfTI-2, the longer
@@ -39,7 +47,8 @@ def is_nifti(data: bytes) -> bool:
 
 
 def decode_nifti(file: BufferedIOBase, limits: Limits, *, stacks: bool) -> Image:
-    with parsing("the NIfTI file is truncated or corrupt, or its header does not fit its voxels"):
+    complaint = "the NIfTI file is truncated or corrupt, or its header does not fit its voxels"
+    with parsing(complaint), np.errstate(all="ignore"):
         stream = _unpacking(file)
         header = _read_header(stream)
         shape = _shape(header, limits, stacks=stacks)
@@ -47,9 +56,8 @@ def decode_nifti(file: BufferedIOBase, limits: Limits, *, stacks: bool) -> Image
         values = _read_values(stream, header, shape, limits)
     has_gaps = _fill_gaps(values)
     display = Curve.ramp(0, 255) if values.dtype == np.uint8 else None
-    if _frames(shape) == 1:
-        return Image(upright_slice(values, affine), display, has_gaps=has_gaps)
-    return Image(values, display, affine=affine, several_volumes=shape[0] > 1, has_gaps=has_gaps)
+    stack = Image(values, display, affine=affine, several_volumes=shape[0] > 1, has_gaps=has_gaps)
+    return lone_slice(stack) if _frames(shape) == 1 else stack
 
 
 def encode_nifti(values: Array, affine: Array | None) -> bytes:
@@ -115,11 +123,11 @@ def _frames(shape: tuple[int, ...]) -> int:
 def _affine(header: Any, shape: tuple[int, ...]) -> Array:
     affine: Array = header.get_best_affine()[:, _REVERSED]
     affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
-    if np.isfinite(affine).all():
+    if np.abs(affine).max() < FARTHEST:
         if shape[1] == 1 and not affine[:3, 0].any():  # 2D writers leave the third axis empty
             affine[:3, 0] = np.cross(affine[:3, 2], affine[:3, 1])
         sizes = np.linalg.norm(affine[:3, :3], axis=0)
-        if abs(np.linalg.det(affine[:3, :3])) > 1e-3 * sizes.prod():
+        if sizes.min() > NEAREST and abs(np.linalg.det(affine[:3, :3])) > 1e-3 * sizes.prod():
             return affine
     message = "the NIfTI file's affine is degenerate or not finite; mend its sform or qform"
     raise RefusalError(Cause.CORRUPT_IMAGE, message)

@@ -1,5 +1,6 @@
 """Turning a stack so that its axes run towards given sides of the patient."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -35,11 +36,27 @@ def turned(stack: Image, orientation: str | None) -> Placement:
         return Placement(shape, tuple(spans), (0, 1, 2))
     from nibabel import orientations  # here, since it takes long to load
 
-    own = orientations.io_orientation(stack.affine)
+    own = _directions(stack.affine)
     wanted = orientations.axcodes2ornt(orientation or _as_viewed(stack.affine, own))
     places, directions = orientations.ornt_transform(own, wanted).T
     spans = [s if d > 0 else s.mirrored(s.length) for s, d in zip(spans, directions, strict=True)]
     return Placement(shape, tuple(spans), tuple(np.argsort(places).tolist()))
+
+
+def lone_slice(stack: Image) -> Image:
+    """A stack with an axis of length 1 as a picture, the way that a radiologist views it."""
+    assert stack.affine is not None
+    across = _directions(stack.affine)[stack.values.shape.index(1), 0]
+    turn = turned(stack, _AS_VIEWED[int(across)])
+    return replace(stack, values=np.ascontiguousarray(turn.cut(stack.values)[0][0]), turn=turn)
+
+
+def _directions(affine: Array) -> Array:
+    """For each axis, the patient's nearest one, and 1 or -1."""
+    from nibabel.orientations import io_orientation
+
+    directions: Array = io_orientation(affine)
+    return directions
 
 
 def _as_viewed(affine: Array, own: Array) -> str:

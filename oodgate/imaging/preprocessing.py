@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from detectors import Array
 from oodgate.errors import Cause, RefusalError
 from oodgate.imaging.geometry import Interpolation, Resize, padded, placed, resized
-from oodgate.imaging.image import Image
+from oodgate.imaging.image import Image, check_slices
 from oodgate.imaging.normalisation import LUMA, Normalisation, Side
 from oodgate.imaging.orientation import Orientation, turned
 from oodgate.imaging.placement import Placement
@@ -75,6 +75,7 @@ class Preprocessing(Normalisation):
         stack = image.values[None]
         if image.is_stack:
             stack, _ = turned(image, self.orientation).cut(image.values)
+        check_slices(len(stack))  # which may lie across those of the file
         slices = [self._resized(Image(np.ascontiguousarray(s), image.display)) for s in stack]
         if not (filled := [place for place, pixels in enumerate(slices) if not _is_flat(pixels)]):
             raise self._blank()

@@ -1,7 +1,7 @@
 """PNG, JPEG and BMP, and what TIFF shares with them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
+from contextlib import AbstractContextManager
 from io import BytesIO
 
 import imagecodecs
@@ -11,7 +11,7 @@ from PIL.ImageFile import ImageFile
 
 from detectors import Array
 from oodgate.errors import Cause, RefusalError
-from oodgate.imaging.image import Curve, Image, Limits, check_single_frame
+from oodgate.imaging.image import Curve, Image, Limits, check_single_frame, parsing
 
 # Not PIL.Image.open, whose own limit on pixels is one setting for the whole process.
 _READERS: dict[str, type[ImageFile]] = {
@@ -19,7 +19,11 @@ _READERS: dict[str, type[ImageFile]] = {
     "JPEG": JpegImagePlugin.JpegImageFile,
     "BMP": BmpImagePlugin.BmpImageFile,
 }
-_PNG_BIT_DEPTH = 24  # its offset in the file
+_PNG_BIT_DEPTH = slice(24, 25)
+_START_OF_SCAN, _MOST_SCANS = b"\xff\xda", 64  # a progressive JPEG has about ten
+
+# Its complaints of damaged EXIF data differ for each file, and Python remembers each.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
 
 
 def decode_raster(data: bytes, kind: str, limits: Limits, *, stacks: bool = False) -> Image:
@@ -29,20 +33,26 @@ def decode_raster(data: bytes, kind: str, limits: Limits, *, stacks: bool = Fals
             check_single_frame(1 if stacks else 2)
             message = "an animated PNG is not read; send its frames as a TIFF or DICOM file"
             raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)
-        if kind == "PNG" and data[_PNG_BIT_DEPTH] == 16:
+        if kind == "JPEG":
+            _check_scans(data)
+        if is_deep_png(data):
             return deep(imagecodecs.png_decode(data), file, bits=16)
         return eight_bit(file)
 
 
-@contextmanager
-def parsing_raster(kind: str) -> Iterator[None]:
-    try:
-        yield
-    except RefusalError:
-        raise
-    except Exception as error:  # a parser can fail in any way on bytes that are not its format
-        message = f"the {kind} file is truncated, corrupt or of an unusual kind: {error!s:.120}"
-        raise RefusalError(Cause.CORRUPT_IMAGE, message) from error
+def is_deep_png(data: bytes) -> bool:
+    return data.startswith(b"\x89PNG") and data[_PNG_BIT_DEPTH] == b"\x10"
+
+
+def parsing_raster(kind: str) -> AbstractContextManager[None]:
+    return parsing(f"the {kind} file is truncated, corrupt or of an unusual kind")
+
+
+def _check_scans(jpeg: bytes) -> None:
+    """A scan of a dozen bytes is a pass over all pixels. Metadata holds the marker by chance."""
+    if jpeg.count(_START_OF_SCAN) > _MOST_SCANS + len(jpeg) // 2**15:
+        message = f"the JPEG file has more than {_MOST_SCANS} scans; save it again"
+        raise RefusalError(Cause.CORRUPT_IMAGE, message)
 
 
 def eight_bit(file: ImageFile) -> Image:

@@ -1,5 +1,7 @@
 """From stored numbers to physical values, in no more bytes than they need."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from detectors import Array
@@ -18,11 +20,23 @@ def rescaled(stored: Array, slope: float = 1, intercept: float = 0) -> Array:
         for dtype in (np.uint8, np.int16, np.uint16)[stored.dtype != np.uint8 :]:
             if np.iinfo(dtype).min <= min(ends) and max(ends) <= np.iinfo(dtype).max:
                 return _wrapping(stored.astype(dtype), slope, intercept)
-    values = np.empty(stored.shape, np.float32)
     with np.errstate(over="ignore", invalid="ignore"):  # what overflows is refused as infinite
-        for source, target in zip(*map(_planes, (stored, values)), strict=True):
-            target[...] = source.astype(np.float64) * slope + intercept
-    return values
+        return in_double(lambda part: part * slope + intercept, stored)
+
+
+def in_double(function: Callable[[Array], Array], values: Array) -> Array:
+    """In float32, worked out in float64 a part at a time: the whole would be too large."""
+    result = np.empty(values.shape, np.float32)
+    for source, target in np.nditer(
+        (values, result),
+        ("buffered", "external_loop"),
+        [["readonly"], ["writeonly"]],
+        (np.float64, np.float32),
+        casting="unsafe",
+        buffersize=2**16,
+    ):
+        target[...] = function(source)
+    return result
 
 
 def _wrapping(values: Array, slope: float, intercept: float) -> Array:
@@ -31,8 +45,3 @@ def _wrapping(values: Array, slope: float, intercept: float) -> Array:
         np.negative(values, out=values)
     values += np.array(int(intercept) % 2**16).astype(values.dtype)
     return values
-
-
-def _planes(array: Array) -> Array:
-    """Double precision is needed on the way, and a whole volume of it is too large."""
-    return array if array.ndim > 3 else array[None]

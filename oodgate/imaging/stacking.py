@@ -8,14 +8,13 @@ import numpy as np
 
 from detectors import Array
 from oodgate.errors import Cause, RefusalError
-from oodgate.imaging.image import MAX_SLICES, Image, Limits
+from oodgate.imaging.image import MAX_SLICES, Image
 
 MAX_GAP = 5  # in usual gaps; a head CT's two slice thicknesses differ by up to 4 times
-_DEFAULT_LIMITS = Limits()
 _SQUARE = 0.005  # the cosine below which axes are at right angles, as headers round them
 
 
-def regular(image: Image, limits: Limits = _DEFAULT_LIMITS) -> Image:
+def regular(image: Image) -> Image:
     """The image itself if it is regular. Where the new grid has no data, it has the least value."""
     if image.affine is None or (image.offsets is None and _is_orthogonal(image.affine)):
         return image
@@ -24,7 +23,7 @@ def regular(image: Image, limits: Limits = _DEFAULT_LIMITS) -> Image:
     shear = np.eye(3) if _is_orthogonal(image.affine) else _shear(image.affine)
     corner, size = _bounds(shear, offsets, image.values.shape[1:3])
     volumes = image.values.shape[3] if image.several_volumes else 1
-    limits.check_stack(len(places), size[0], size[1], volumes)
+    image.limits.check_stack(len(places), size[0], size[1], volumes)
 
     plane = _planes(image.values, offsets, shear, corner, size)
     values = np.empty((len(places), *size, image.values.shape[3]), image.values.dtype)

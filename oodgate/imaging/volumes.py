@@ -10,14 +10,12 @@ from pydantic import PositiveFloat, model_validator
 from detectors import Array
 from oodgate.errors import Cause, RefusalError
 from oodgate.imaging.geometry import Resize
-from oodgate.imaging.image import Image
+from oodgate.imaging.image import MAX_SIDE, Image
 from oodgate.imaging.intensity import Intensity
 from oodgate.imaging.normalisation import LUMA, Normalisation, Side
 from oodgate.imaging.orientation import Orientation, turned
 from oodgate.imaging.placement import Placement, Span
 from oodgate.imaging.stacking import regular
-
-MOST_RESAMPLED = 2**28  # voxels, unless the scan itself has more
 
 
 class VolumePreprocessing(Normalisation):
@@ -67,7 +65,10 @@ class VolumePreprocessing(Normalisation):
         if len(tensor) < self.channels:
             tensor = tensor.repeat(self.channels, axis=0)
         mean, std = self._moments()
-        return (tensor - mean) / std if mean.any() or (std != 1).any() else tensor
+        if mean.any() or (std != 1).any():
+            tensor -= mean
+            tensor /= std
+        return tensor
 
     def prepare(self, image: Image) -> Array:
         return self(image)
@@ -83,12 +84,7 @@ class VolumePreprocessing(Normalisation):
         for place, axis in enumerate(whole.order):
             span = self._span(image, place, axis)
             spans[axis] = span if spans[axis].step > 0 else span.mirrored(whole.shape[axis])
-        if (voxels := prod(s.length for s in spans)) > max(MOST_RESAMPLED, prod(whole.shape)):
-            raise RefusalError(
-                Cause.TOO_MANY_PIXELS,
-                f"at the model's spacing the scan would have {voxels:,} voxels, above the limit "
-                f"of {MOST_RESAMPLED:,}: is the voxel size in its header right?",
-            )
+        _check_resampled(image, [span.length for span in spans])
         return replace(whole, spans=tuple(spans))
 
     def _span(self, image: Image, place: int, axis: int) -> Span:
@@ -138,6 +134,17 @@ class VolumePreprocessing(Normalisation):
     def _moments(self) -> tuple[Array, Array]:
         mean, std = (np.array(v, np.float32).reshape(-1, 1, 1, 1) for v in (self.mean, self.std))
         return mean, std
+
+
+def _check_resampled(image: Image, sides: list[int]) -> None:
+    voxels = prod(sides) * (image.values.shape[3] if image.several_volumes else 1)
+    if voxels > image.limits.max_voxels or max(sides) > MAX_SIDE:
+        raise RefusalError(
+            Cause.TOO_MANY_PIXELS,
+            f"at the model's spacing the scan would be {'x'.join(map(str, sides))}, above the "
+            f"limit of {image.limits.max_voxels:,} voxels, or of {MAX_SIDE:,} a side: "
+            "is the voxel size in its header right?",
+        )
 
 
 def _padded(values: Array, margins: list[tuple[int, int]], fill: float) -> Array:

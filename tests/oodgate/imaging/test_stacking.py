@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from oodgate import Cause, Limits, RefusalError
-from oodgate.imaging import Image
+from oodgate.imaging import Image, decode
+from oodgate.imaging.nifti import encode_nifti
 from oodgate.imaging.stacking import regular
 
 SHAPE = 6, 14, 12
@@ -58,7 +59,9 @@ def test_a_long_gap_is_refused():
         regular(Image(np.zeros((4, 2, 2, 1)), affine=SQUARE, offsets=np.array([0, 1, 2, 12])))
 
 
-def test_a_grid_that_would_outgrow_the_limits_is_refused():
+def test_a_grid_that_would_outgrow_the_callers_limits_is_refused():
+    file = encode_nifti(np.zeros(SHAPE), sheared(0, 1))
+    assert regular(decode(file, Limits(), stacks=True)).values.size > 6 * 14 * 12
     with pytest.raises(RefusalError) as refused:
-        regular(Image(np.zeros((*SHAPE, 1)), affine=sheared(0, 1)), Limits(max_voxels=6 * 14 * 12))
+        regular(decode(file, Limits(max_voxels=6 * 14 * 12), stacks=True))
     assert refused.value.cause is Cause.TOO_MANY_PIXELS
