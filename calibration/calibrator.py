@@ -1,7 +1,7 @@
 """The steps that calibration and recalibration share: extract, fit, certify, measure, write."""
 
 import platform
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -20,7 +20,7 @@ from calibration.options import Options
 from calibration.patients import Patients
 from calibration.report import Report, both_thresholds, detections
 from calibration.selection import Selection
-from detectors import Array, Detector, FittedDetector, TrainingSet
+from detectors import Array, Detector, FittedDetector, Scores, TrainingSet
 from oodgate.bundle import (
     Bundle,
     CalibrationScores,
@@ -34,11 +34,13 @@ from oodgate.data import Dataset
 from oodgate.errors import DataError
 from oodgate.imaging import Recipe
 from oodgate.progress import Track
-from oodgate.runtime import Batching, GraphEntry, Runner, Tapped, Task, open_runner
+from oodgate.runtime import Runner, Tapped, Task, open_runner
 from oodgate.threshold import Promise, Threshold
 
 MIN_TRAINING_IMAGES = 5
-_LIBRARIES = ("oodgate", "onnxruntime", "onnx", "numpy", "PIL", "sklearn")
+# Each library's module, since the two builds of ONNX Runtime share no other name.
+_MODULES = {name: name for name in ("oodgate", "onnxruntime", "onnx", "numpy")}
+_MODULES |= {"pillow": "PIL", "scikit-learn": "sklearn"}
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,7 @@ class Calibrator:
         options, names = self.options, self.classes.names
         predicted, targets = held_out.activations.predicted, self._targets(held_out)
         scores = {name: d.score(held_out.activations) for name, d in fit.detectors.items()}
+        _check_finite(scores, held_out)
         confidence = 0 if options.catch else options.confidence
         if confidence and (seen := np.isin(held_out.fingerprints, fit.fingerprints).sum()):
             raise DataError(f"{seen} of the calibration images went into fitting: leave them out")
@@ -123,7 +126,7 @@ class Calibrator:
         promise = promise.model_copy(update={"unidentified": patients.unidentified})
         calibrated = CalibrationScores(scores, predicted, patients.calibration, reference)
         promise, thresholds = self._thresholds(fit, calibrated, promise, strange)
-        graphs, entries = self._graphs()
+        graphs = self._graphs()
         labelled, outputs = targets != UNLABELLED, len(names) if self.task.classifies else 1
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),
@@ -131,7 +134,8 @@ class Calibrator:
             task=self.task,
             classes=names,
             preprocessing=self.preprocessing,
-            graphs=entries,
+            model=self.tapped.entry if self.tapped else None,
+            companions=tuple(name for name in graphs if name != MODEL),
             detector=fit.main,
             detectors={
                 name: DetectorEntry(
@@ -152,7 +156,7 @@ class Calibrator:
             accuracy=np.mean((predicted == targets)[labelled]) if labelled.any() else None,
             calibrated_on=self.runner.device,
             versions={"python": platform.python_version()}
-            | {name: import_module(name).__version__ for name in _LIBRARIES},
+            | {name: import_module(module).__version__ for name, module in _MODULES.items()},
         )
         probes = run_probes(self.runner, fit.detectors)
         fingerprints = {"fitted": fit.fingerprints, "calibrated": np.unique(held_out.fingerprints)}
@@ -184,13 +188,12 @@ class Calibrator:
             warnings=[*fit.warnings, *(on_outputs if self.task.classifies else ())],
         )
 
-    def _graphs(self) -> tuple[dict[str, bytes], dict[str, GraphEntry]]:
+    def _graphs(self) -> dict[str, bytes]:
         """The model, and those of its companions that a detector has run."""
         if self.tapped is None:
-            return {}, {}
+            return {}
         used = {name: self.tapped.companions[name] for name in sorted(self.runner.companions_run)}
-        entries = dict.fromkeys(used, GraphEntry(batching=Batching(fixed=1), taps={}))
-        return {MODEL: self.tapped.graph} | used, {MODEL: self.tapped.entry} | entries
+        return {MODEL: self.tapped.graph} | used
 
     def _thresholds(
         self, fit: Fit, normal: CalibrationScores, promise: Promise, strange: Sequence[Extraction]
@@ -214,3 +217,13 @@ class Calibrator:
 
     def _targets(self, found: Extraction) -> Array:
         return self.classes.targets([r.sample for r in found.rows], found.activations.predicted)
+
+
+def _check_finite(scores: Mapping[str, Scores], found: Extraction) -> None:
+    for name, each in scores.items():
+        finite = np.isfinite([each.values, *each.witnesses.values()]).all(axis=0)
+        if not finite.all():
+            raise DataError(
+                f"{name} gives NaN or infinity for {(~finite).sum():,} calibration image(s), such "
+                f"as {str(found.rows[finite.argmin()].sample.path)!r}: leave it out, or those"
+            )

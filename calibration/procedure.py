@@ -22,7 +22,7 @@ from oodgate.data import Dataset
 from oodgate.errors import OptionError
 from oodgate.imaging import Recipe
 from oodgate.progress import Track
-from oodgate.runtime import Classifier, Precision, Tapped, Task
+from oodgate.runtime import Classifier, Device, Precision, Tapped, Task
 
 
 def calibrate(
@@ -58,11 +58,11 @@ def calibrate(
         check_lists_are_apart(dataset, calibration)
     classes = Classes(_class_names(classifier, options, [train, calibration]), task)
     train, calibration = classes.checked(train), classes.checked(calibration)
-    served = classifier and _as_served(classifier, selection.detectors(), train, options, track)
+    served = classifier and _as_served(classifier, selection, train, options, track)
     steps = Calibrator(
         _tapped(served, selection.detectors()), recipe, task, classes, options, track
     )
-    selection.keep_supported(steps.runner)
+    selection.keep_supported(steps.runner, selection.detectors())
 
     everything = selection.detectors()
     searches_train = selection.searches and validation is None
@@ -100,16 +100,17 @@ def _class_names(
 
 
 def _as_served(
-    classifier: Classifier,
-    detectors: list[Detector],
-    train: Dataset,
-    options: Options,
-    track: Track,
+    classifier: Classifier, selection: Selection, train: Dataset, options: Options, track: Track
 ) -> Classifier:
     classifier = lowered(classifier, train, options, track)
-    if any(need.tap == SPOT.tap for detector in detectors for need in detector.needs):
-        return classifier.with_spotter(teach_spotter(classifier, train, options, track))
-    return classifier
+    detectors = selection.detectors()
+    others = [d for d in detectors if all(need.tap != SPOT.tap for need in d.needs)]
+    if len(others) == len(detectors):
+        return classifier
+    if others:  # teaching is slow, so whatever cannot work is refused first
+        needs = (need for detector in others for need in detector.needs)
+        selection.keep_supported(classifier.runner(needs, Device.CPU), others)
+    return classifier.with_spotter(teach_spotter(classifier, train, options, track))
 
 
 def _on_overlap(

@@ -1,6 +1,6 @@
 """Fitting detectors, tuning them, and choosing among them. No calibration image comes here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -57,13 +57,13 @@ class Selection:
     def detectors(self) -> list[Detector]:
         return [detector for grid in self.candidates.values() for detector in grid]
 
-    def keep_supported(self, runner: Runner) -> None:
-        """Before any image is read."""
+    def keep_supported(self, runner: Runner, among: Collection[Detector]) -> None:
+        """Try these detectors on a synthetic image, before any time is spent on real ones."""
         probe = probe_tensors(runner.preprocessing)[:1]
         for name, (first, *_) in list(self.candidates.items()):
             try:
-                if runner(probe, [first]).multilabel and first.needs_softmax:
-                    raise UnsupportedError("it needs a softmax, and the model is multilabel")
+                if first in among:
+                    runner.on_tensors(probe, [first])
             except UnsupportedError as reason:
                 self._leave_out(name, reason)
 
@@ -127,6 +127,8 @@ def _suited(name: str, model: Classifier | Recipe) -> Detector:
     if task.answer not in detector.works_with:
         models = " or ".join(_MODELS[answer] for answer in detector.works_with)
         raise UnsupportedError(f"it needs {models}")
+    if task is Task.MULTILABEL and detector.needs_softmax:
+        raise UnsupportedError("it needs a softmax, and the model is multilabel")
     if absent := sorted({need.tap for need in detector.all_needs} - taps):
         source = ", as `oodgate prompt` writes it" * (absent[0] in NAMED_OUTPUTS)
         raise UnsupportedError(f"it needs a model with the tap {absent[0]}{source}")

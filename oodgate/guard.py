@@ -73,7 +73,9 @@ class Guard:
         contents = guarded(contents)
         runner = contents.runner(Device(device), threads)
         check_probes(runner, contents)
-        runner.warm_up([fitted.detector for fitted in contents.detectors.values()])
+        methods = [fitted.detector for fitted in contents.detectors.values()]
+        runner.keep_only(methods)
+        runner.warm_up(methods)
         return cls(contents, bundle_id, runner, limits)
 
     def predict(self, image: File) -> Verdict:

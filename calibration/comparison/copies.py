@@ -11,9 +11,8 @@ from calibration.comparison.entrants import Entrant
 from calibration.comparison.originals import Original
 from calibration.comparison.signature import ALIKE, nearest
 from calibration.comparison.trial import Trial
+from oodgate.bundle import FINGERPRINTED
 from oodgate.data import Sample
-
-_USES = {"fitted": "fitting", "calibrated": "calibration"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Copy:
 def in_bundles(trial: Trial, entrants: Sequence[Entrant]) -> Iterator[Copy]:
     """By the fingerprints, which know an image only if it gives the very same tensor."""
     names = np.array([entrant.name for entrant in entrants])
-    for use, words in _USES.items():
+    for use, words in FINGERPRINTED.items():
         seen = np.column_stack(
             [
                 np.isin(trial.scored[e.name].found.fingerprints, e.fingerprints[use])

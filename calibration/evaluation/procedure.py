@@ -16,7 +16,7 @@ from calibration.extraction import Extraction, extract
 from calibration.labels import Classes
 from calibration.options import Options
 from calibration.patients import Patients
-from oodgate.bundle import Bundle, load_bundle
+from oodgate.bundle import FINGERPRINTED, Bundle, load_bundle
 from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
@@ -141,7 +141,7 @@ def _on_promise(bundle: Bundle, normal: ScoredSet) -> Iterator[str]:
 def _on_data(bundle: Bundle, sets: Sequence[ScoredSet]) -> Iterator[str]:
     for scored in sets:
         name, prints = scored.name, scored.found.fingerprints
-        for use, words in (("fitted", "fitting"), ("calibrated", "calibration")):
+        for use, words in FINGERPRINTED.items():
             if count := np.isin(prints, bundle.fingerprints[use]).sum():
                 yield (
                     f"{count:,} of the {len(prints):,} images of {name} were in the bundle's "

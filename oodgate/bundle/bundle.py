@@ -1,11 +1,16 @@
 """A bundle's contents, in memory."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from detectors import Array, FittedDetector, Scores
 from oodgate.bundle.manifest import MODEL, Manifest
+from oodgate.errors import BundleError, SetupError
 from oodgate.runtime import Device, Runner, Tapped, open_runner
 from oodgate.threshold import Threshold
+
+FINGERPRINTED = {"fitted": "fitting", "calibrated": "calibration"}  # and what to call their data
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Bundle:
     detectors: dict[str, FittedDetector]
     calibration: CalibrationScores
     probes: dict[str, Array]  # the logits and each detector's scores on the probe images
-    fingerprints: dict[str, Array]  # hashes of the `fitted` and the `calibrated` images
+    fingerprints: dict[str, Array]  # a hash of each image, by what it was used for
 
     def threshold(self, detector: str) -> Threshold:
         reference = self.calibration.scores[detector].values[self.calibration.reference]
@@ -33,11 +38,29 @@ class Bundle:
 
     @property
     def tapped(self) -> Tapped | None:
-        if not self.graphs:
+        if self.manifest.model is None:
             return None
-        companions = {name: graph for name, graph in self.graphs.items() if name != MODEL}
-        return Tapped(self.graphs[MODEL], self.manifest.graphs[MODEL], companions)
+        companions = {name: self.graphs[name] for name in self.manifest.companions}
+        return Tapped(self.graphs[MODEL], self.manifest.model, companions)
 
     def runner(self, device: Device = Device.AUTO, threads: int = 0) -> Runner:
         manifest = self.manifest
-        return open_runner(self.tapped, manifest.preprocessing, manifest.task, device, threads)
+        with blamed_on_bundle():
+            return open_runner(self.tapped, manifest.preprocessing, manifest.task, device, threads)
+
+
+def damaged(fault: str, which: object = "the bundle") -> BundleError:
+    return BundleError(f"{which} is damaged, or does not run here: {fault}. Calibrate again")
+
+
+@contextmanager
+def blamed_on_bundle(which: object = "the bundle") -> Iterator[None]:
+    """For code that has no input but a bundle. Its arrays and graphs can fail in any way."""
+    try:
+        yield
+    except (BundleError, SetupError):
+        raise
+    except KeyError as error:
+        raise damaged(f"it lacks {error}", which) from error
+    except Exception as error:
+        raise damaged(str(error).strip() or type(error).__name__, which) from error

@@ -6,7 +6,7 @@ import onnx
 
 from detectors import LOGITS, FittedDetector
 from detectors.fusion import Fusion
-from oodgate.bundle.bundle import Bundle
+from oodgate.bundle.bundle import Bundle, blamed_on_bundle
 from oodgate.bundle.manifest import MODEL
 from oodgate.runtime.compiling import CompiledFusion, add_fusion
 from oodgate.runtime.editor import Editor
@@ -15,6 +15,7 @@ from oodgate.runtime.pooling import output_name
 FUSION = "fusion"
 
 
+@blamed_on_bundle()
 def guarded(bundle: Bundle) -> Bundle:
     """The same bundle, in the form that judges fastest. It is not for saving."""
     fitted = bundle.detectors.get(FUSION)

@@ -8,7 +8,8 @@ from oodgate.bundle.charts import Chart
 from oodgate.heat import HeatScale
 from oodgate.imaging import Recipe
 from oodgate.record import Record
-from oodgate.runtime import Device, GraphEntry, Precision, Task
+from oodgate.runtime import Device, ModelEntry, Precision, Task
+from oodgate.runtime.companions import CompanionName
 from oodgate.threshold import Promise
 from oodgate.verdict import NO_CLASS
 
@@ -22,19 +23,23 @@ class DetectorEntry(Record):
 
 
 class Manifest(Record):
+    """A field that is added needs a default under which an earlier bundle judges as it did."""
+
     created: datetime
     replaces: str | None
     """The id of the bundle that this one was recalibrated from."""
     task: Task
     classes: tuple[str, ...]
     preprocessing: Recipe
-    graphs: dict[str, GraphEntry]
+    model: ModelEntry | None
+    companions: tuple[CompanionName, ...]
+    """The further graphs that its detectors run."""
     detector: str
     """The one that decides the verdict."""
     detectors: dict[str, DetectorEntry]
     promise: Promise
     charts: tuple[Chart, ...]
-    fewest_slices: int | None = None
+    fewest_slices: int | None
     """In any calibration study, where a 2D model judges those."""
     heat: HeatScale | None
     training_images: int
@@ -45,11 +50,15 @@ class Manifest(Record):
 
     @property
     def precision(self) -> Precision:
-        return self.graphs[MODEL].precision if self.graphs else Precision.FP32
+        return self.model.precision if self.model else Precision.FP32
 
     @property
     def decision_threshold(self) -> float | None:
-        return self.graphs[MODEL].decision_threshold if self.graphs else None
+        return self.model.decision_threshold if self.model else None
+
+    @property
+    def graph_names(self) -> tuple[str, ...]:
+        return (MODEL, *self.companions) if self.model else ()
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -8,11 +8,11 @@ from onnx import TensorProto
 
 from detectors import LOGITS
 from detectors.fusion import WITNESSES
-from oodgate.bundle.bundle import Bundle
+from oodgate.bundle.bundle import Bundle, blamed_on_bundle
 from oodgate.bundle.guarded import FUSION, guarded
-from oodgate.bundle.manifest import MODEL, Manifest
+from oodgate.bundle.manifest import MODEL
 from oodgate.errors import BundleError
-from oodgate.runtime import Task
+from oodgate.runtime import ModelEntry, Task
 from oodgate.runtime.compiling import SCORE, TERMS, nan_unless_finite
 from oodgate.runtime.editor import Editor
 from oodgate.runtime.inputs import INPUT, PIXELS, keep_input
@@ -22,14 +22,15 @@ from oodgate.runtime.tail import prune
 from oodgate.threshold import Threshold
 
 
+@blamed_on_bundle()
 def standalone(bundle: Bundle, bundle_id: str, *, takes_pixels: bool) -> onnx.ModelProto:
     """Its input is uint8 `pixels` at the model's size, or else the normalised float `tensor`."""
     manifest = bundle.manifest
     if manifest.preprocessing.takes_stacks:
         raise BundleError("only a guard of single pictures can be compiled, and this takes studies")
-    if manifest.detector != FUSION:
+    if manifest.detector != FUSION or manifest.model is None:
         raise BundleError(f"only {FUSION} can be compiled, and {manifest.detector} decides here")
-    entry = manifest.graphs[MODEL]
+    entry = manifest.model
     graph = Editor(onnx.load_from_string(guarded(bundle).graphs[MODEL]), "verdict")
     source, name = (PIXELS, "pixels") if takes_pixels else (INPUT, "tensor")
     score = graph.reshape(output_name(SCORE), -1)
@@ -38,7 +39,7 @@ def standalone(bundle: Bundle, bundle_id: str, *, takes_pixels: bool) -> onnx.Mo
         score = graph.add("Add", score, graph.reshape(poison, -1))
     p_value, flagged = _decide(graph, score, bundle.threshold(FUSION))
     outputs = {
-        "probabilities": (_probabilities(graph, manifest), [len(manifest.classes)]),
+        "probabilities": (_probabilities(graph, manifest.task, entry), [len(manifest.classes)]),
         "score": (score, []),
         "p_value": (p_value, []),
         "flagged": (flagged, []),
@@ -61,11 +62,11 @@ def standalone(bundle: Bundle, bundle_id: str, *, takes_pixels: bool) -> onnx.Mo
     return model
 
 
-def _probabilities(graph: Editor, manifest: Manifest) -> str:
+def _probabilities(graph: Editor, task: Task, entry: ModelEntry) -> str:
     logits = output_name(LOGITS)
-    if manifest.task is Task.MULTILABEL:
+    if task is Task.MULTILABEL:
         return graph.add("Sigmoid", logits)
-    if manifest.graphs[MODEL].taps[LOGITS.tap].channels == 1:
+    if entry.taps[LOGITS.tap].channels == 1:
         logits = graph.add("Mul", logits, graph.constant(TWO_FROM_ONE))
     return graph.add("Softmax", logits, axis=1)
 

@@ -3,9 +3,7 @@
 import hashlib
 import json
 import os
-import shutil
-import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +11,19 @@ import numpy as np
 import safetensors.numpy
 from pydantic import ValidationError
 
-from detectors import Array, Detector, FittedDetector, Scores, UnsupportedError, find_detector
-from oodgate.bundle.bundle import Bundle, CalibrationScores
+from detectors import Array, FittedDetector, Scores, UnsupportedError, find_detector
+from oodgate.bundle.bundle import Bundle, CalibrationScores, blamed_on_bundle, damaged
+from oodgate.bundle.consistency import first_fault
 from oodgate.bundle.manifest import FORMAT_VERSION, Manifest
+from oodgate.bundle.swapping import replace_folder
 from oodgate.errors import BundleError, explain
 
 _MANIFEST = "manifest.json"
 _CALIBRATION = "calibration.safetensors"
 _PROBES = "probes.safetensors"
 _FINGERPRINTS = "fingerprints.safetensors"
+_ENVELOPE = {"format_version", "files", "checksum"}  # the manifest's keys that are about storage
+_CLUTTER = (".DS_Store", "._", "Thumbs.db", "desktop.ini")
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> str:
@@ -41,7 +43,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> str:
     files[_MANIFEST] = json.dumps(document | {"checksum": checksum}, indent=2).encode()
     check_destination(folder)
     try:
-        _replace_folder(folder.resolve(), files)
+        replace_folder(folder.resolve(), files)
     except OSError as error:
         raise BundleError(f"cannot write the bundle {folder}: {error.strerror}") from error
     return checksum[:8]
@@ -49,40 +51,24 @@ def save_bundle(bundle: Bundle, folder: Path) -> str:
 
 def load_bundle(folder: Path) -> tuple[Bundle, str]:
     """Read and verify a bundle. Its id, which comes second, changes with any of its contents."""
-    document = _read_manifest(folder)
-    version = document.get("format_version")
-    if version != FORMAT_VERSION:
-        raise BundleError(
-            f"{folder} has format version {version!r}, and this oodgate reads version "
-            f"{FORMAT_VERSION}: upgrade oodgate"
-        )
-    checksum = document.pop("checksum", None)
-    if checksum != _checksum(document):
-        raise BundleError(f"{folder / _MANIFEST} was changed after calibration; calibrate again")
-    del document["format_version"]
-    hashes = document.pop("files")
+    document = _verified_manifest(folder)
 
     def read(name: str) -> bytes:
         data = _read(folder, name)
-        if hashlib.sha256(data).hexdigest() != hashes.get(name):
+        if hashlib.sha256(data).hexdigest() != document["files"].get(name):
             raise BundleError(f"{folder / name} is not the file that was calibrated (wrong hash)")
         return data
 
-    try:
-        manifest = Manifest.model_validate(document)
-        detectors = {
-            name: FittedDetector(
-                _method(folder, name, manifest).model_validate(entry.settings),
-                _unpack(read(_state_file(name))),
-            )
-            for name, entry in manifest.detectors.items()
-        }
-    except ValidationError as error:
-        raise BundleError(f"{folder} needs a later oodgate: {explain(error)}") from error
-    graphs = {name: read(f"{name}.onnx") for name in manifest.graphs}
-    calibration = _unflatten(_unpack(read(_CALIBRATION)), list(detectors))
-    probes, fingerprints = _unpack(read(_PROBES)), _unpack(read(_FINGERPRINTS))
-    return Bundle(manifest, graphs, detectors, calibration, probes, fingerprints), checksum[:8]
+    with blamed_on_bundle(folder):
+        try:
+            bundle = _assembled({k: v for k, v in document.items() if k not in _ENVELOPE}, read)
+        except ValidationError as error:
+            later = any(found["type"] == "extra_forbidden" for found in error.errors())
+            state = "needs a later oodgate" if later else "is damaged, or from a later oodgate"
+            raise BundleError(f"{folder} {state}: {explain(error)}") from error
+        if fault := first_fault(bundle):
+            raise damaged(fault, folder)
+    return bundle, document["checksum"][:8]
 
 
 def check_destination(folder: Path) -> None:
@@ -91,43 +77,56 @@ def check_destination(folder: Path) -> None:
         parent = next(path for path in folder.absolute().parents if path.exists())
     elif not folder.is_dir():
         raise BundleError(f"{folder} is a file; a bundle is a folder")
+    elif others := _foreign_files(folder):
+        raise BundleError(
+            f"{folder} holds files that are no part of a bundle, such as {others[0]!r}; "
+            "choose another folder"
+        )
+    elif os.path.ismount(folder.resolve()):
+        raise BundleError(f"{folder} is a mount point, which cannot be replaced: name a subfolder")
     else:
         parent = folder.resolve().parent
-        listed = _read_manifest(folder).get("files") if (folder / _MANIFEST).exists() else None
-        own = {_MANIFEST, *listed} if isinstance(listed, dict) else set()
-        if others := sorted({path.name for path in folder.iterdir()} - own - {".DS_Store"}):
-            raise BundleError(
-                f"{folder} holds files that are no part of a bundle, such as {others[0]!r}; "
-                "choose another folder"
-            )
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
         raise BundleError(f"cannot write the bundle {folder}: {parent} is not a writable folder")
 
 
-def _method(folder: Path, name: str, manifest: Manifest) -> type[Detector]:
-    try:
-        return find_detector(name, volumes=manifest.preprocessing.kind == "volume")
-    except UnsupportedError as error:
-        raise BundleError(f"{folder} uses the detector {name!r}, but {error}") from error
+def _foreign_files(folder: Path) -> list[str]:
+    document = _read_manifest(folder) if (folder / _MANIFEST).exists() else {}
+    is_bundle = document.keys() >= _ENVELOPE and isinstance(document["files"], dict)
+    own = {_MANIFEST, *document["files"]} if is_bundle else set()
+    names = {path.name for path in folder.iterdir()} - own
+    return sorted(name for name in names if not name.startswith(_CLUTTER))
 
 
-def _replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    new, old = (folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}") for _ in range(2))
-    try:
-        new.mkdir(parents=True)
-        for name, data in files.items():
-            with (new / name).open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-        if folder.exists():
-            folder.rename(old)
-        new.rename(folder)
-    finally:
-        if old.exists() and not folder.exists():
-            old.rename(folder)
-        shutil.rmtree(new, ignore_errors=True)
-        shutil.rmtree(old, ignore_errors=True)
+def _verified_manifest(folder: Path) -> dict[str, Any]:
+    document = _read_manifest(folder)
+    if "format_version" not in document:
+        raise BundleError(f"{folder / _MANIFEST} is not a bundle's: it has no format_version")
+    if (version := document["format_version"]) != FORMAT_VERSION:
+        raise BundleError(
+            f"{folder} has format version {version!r:.40}, and this oodgate reads version "
+            f"{FORMAT_VERSION}: upgrade oodgate"
+        )
+    if document.get("checksum") != _checksum(document):
+        raise BundleError(f"{folder / _MANIFEST} was changed after calibration; calibrate again")
+    return document
+
+
+def _assembled(fields: Mapping[str, Any], read: Callable[[str], bytes]) -> Bundle:
+    def arrays(name: str) -> dict[str, Array]:
+        return safetensors.numpy.load(read(name))
+
+    manifest, detectors = Manifest.model_validate(fields), {}
+    for name, entry in manifest.detectors.items():
+        try:
+            method = find_detector(name, volumes=manifest.preprocessing.kind == "volume")
+        except UnsupportedError as error:
+            raise BundleError(f"the bundle uses the detector {name!r}, but {error}") from error
+        detector = method.model_validate(entry.settings)
+        detectors[name] = FittedDetector(detector, arrays(_state_file(name)))
+    graphs = {name: read(f"{name}.onnx") for name in manifest.graph_names}
+    calibration = _unflatten(arrays(_CALIBRATION), list(detectors))
+    return Bundle(manifest, graphs, detectors, calibration, arrays(_PROBES), arrays(_FINGERPRINTS))
 
 
 def _read(folder: Path, name: str) -> bytes:
@@ -142,13 +141,15 @@ def _read(folder: Path, name: str) -> bytes:
 
 def _read_manifest(folder: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(_read(folder, _MANIFEST)))
+        return {**json.loads(_read(folder, _MANIFEST))}
     except (ValueError, TypeError, RecursionError) as error:
         raise BundleError(f"{folder / _MANIFEST} is not a JSON object: {error}") from error
 
 
 def _checksum(document: Mapping[str, object]) -> str:
-    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+    """Of the keys as they are stored, so that a field which a later release adds cannot move it."""
+    rest = {key: value for key, value in document.items() if key != "checksum"}
+    return hashlib.sha256(json.dumps(rest, sort_keys=True).encode()).hexdigest()
 
 
 def _state_file(detector: str) -> str:
@@ -157,9 +158,6 @@ def _state_file(detector: str) -> str:
 
 def _pack(arrays: Mapping[str, Array]) -> bytes:
     return safetensors.numpy.save({key: np.ascontiguousarray(a) for key, a in arrays.items()})
-
-
-_unpack = safetensors.numpy.load
 
 
 def _flatten(calibration: CalibrationScores) -> dict[str, Array]:

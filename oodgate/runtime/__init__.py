@@ -7,15 +7,15 @@ from oodgate.runtime.opening import open_runner
 from oodgate.runtime.precision import Precision
 from oodgate.runtime.runner import Runner
 from oodgate.runtime.session import Device
-from oodgate.runtime.tapped import Batching, GraphEntry, Tapped
+from oodgate.runtime.tapped import Batching, ModelEntry, Tapped
 from oodgate.runtime.taps import Tap
 
 __all__ = [
     "Batching",
     "Classifier",
     "Device",
-    "GraphEntry",
     "ModelCard",
+    "ModelEntry",
     "Network",
     "Precision",
     "Runner",

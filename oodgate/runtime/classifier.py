@@ -20,13 +20,15 @@ from oodgate.runtime.choices import by_windows, choose_preprocessing, choose_tas
 from oodgate.runtime.companions import companion_paths
 from oodgate.runtime.dataflow import Tensor, trace
 from oodgate.runtime.network import Network
+from oodgate.runtime.opening import open_runner
 from oodgate.runtime.pooling import with_pooling
 from oodgate.runtime.precision import Precision
+from oodgate.runtime.runner import Runner
 from oodgate.runtime.session import Device
 from oodgate.runtime.signature import Signature
 from oodgate.runtime.spotting import with_spotter
 from oodgate.runtime.survey import Survey, survey
-from oodgate.runtime.tapped import Batching, GraphEntry, Tapped
+from oodgate.runtime.tapped import Batching, ModelEntry, Tapped
 from oodgate.runtime.taps import (
     NAMED_OUTPUTS,
     ROLES,
@@ -146,7 +148,7 @@ class Classifier:
         """With an output for each of these needs."""
         ends = self.signature, self.preprocessing
         graph = with_pooling(self.model, *ends, self.taps, needs, take_log=self.gives_probabilities)
-        entry = GraphEntry(
+        entry = ModelEntry(
             batching=self.batching,
             precision=self.precision,
             taps=self.taps,
@@ -156,6 +158,10 @@ class Classifier:
 
     def network(self, needs: Iterable[Need], device: Device = Device.AUTO) -> Network:
         return Network(self.tapped(needs), self.preprocessing, self.task, device)
+
+    def runner(self, needs: Iterable[Need], device: Device = Device.AUTO) -> Runner:
+        """Unlike the network, it slides a segmentation model's window over a whole volume."""
+        return open_runner(self.tapped(needs), self.preprocessing, self.task, device)
 
     def with_spotter(self, spotter: Spotter) -> Self:
         """With the tap `spot`."""

@@ -2,11 +2,16 @@
 
 import re
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 GRADIENT = "gradient"
 
 # Only these, since a bundle takes them in, and `model.v2.onnx` is somebody's other model.
 _NAME = re.compile(rf"({GRADIENT}|mc-dropout|g-odin|ensemble|mood-1)(\.\d+)?")
+
+CompanionName = Annotated[str, Field(pattern=f"^{_NAME.pattern}$")]
 
 
 def companion_path(model: Path, name: str) -> Path:

@@ -73,15 +73,17 @@ class Network(Runner):
         insides = (self.inside(part, needs) for part in batches(tensors, self.batch_size))
         return np.concatenate([np.hstack([i.map(t) for t in taps])[: i.count] for i in insides])
 
-    def warm_up(self, detectors: Collection[Detector]) -> None:
-        """Drops what only other detectors need, and runs each batch size that a GPU will meet."""
+    def keep_only(self, detectors: Collection[Detector]) -> None:
         if not any(need.pooling == "map" for detector in detectors for need in detector.needs):
             self.graphs.forget_graph()
+
+    def warm_up(self, detectors: Collection[Detector]) -> None:
+        """Runs each batch size that a GPU will meet."""
         if isinstance(recipe := self.preprocessing, Preprocessing):
             pixels = np.zeros((*recipe.size, recipe.channels), np.uint8)
             for size, image in product(self._sizes, (pixels, recipe.normalised(pixels))):
                 with np.errstate(all="ignore"):
-                    self([image] * size, detectors)
+                    self.on_tensors([image] * size, detectors)
 
     @property
     def companions_run(self) -> set[str]:

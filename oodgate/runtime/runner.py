@@ -32,16 +32,20 @@ class Runner(ABC):
 
     def __call__(self, images: Images, detectors: Collection[Detector]) -> Activations:
         """What these detectors need, from one shared pass."""
-        if self._is_study(images[0]):
-            return Activations.join([self(study, detectors).as_study() for study in images])
-        runs = self.runs(images, _needs(detectors))
+        if self.takes_studies:
+            return Activations.join([self.on_tensors(s, detectors).as_study() for s in images])
+        return self.on_tensors(images, detectors)
+
+    def on_tensors(self, tensors: Images, detectors: Collection[Detector]) -> Activations:
+        """A row for each, even where they are the slices of a study."""
+        runs = self.runs(tensors, _needs(detectors))
         return Activations.join([run.activations(detectors) for run in runs])
 
     def examine(
         self, image: Array, detectors: Collection[Detector], locator: FittedDetector | None
     ) -> Examined:
         """The same pass over one image, keeping also what it shows of each place."""
-        needs, study = _needs(detectors), self._is_study(image)
+        needs, study = _needs(detectors), self.takes_studies
         needs.update(locator.detector.needs_to_locate if locator else ())
         parts: list[Activations] = []
         grids: list[Array] = []
@@ -53,7 +57,10 @@ class Runner(ABC):
         return Examined(found.as_study() if study else found, np.array(grids), run.labels())
 
     def warm_up(self, detectors: Collection[Detector]) -> None:  # noqa: B027 (most need none)
-        """Get ready for these detectors alone."""
+        """Do now what would slow the first images."""
+
+    def keep_only(self, detectors: Collection[Detector]) -> None:  # noqa: B027 (as above)
+        """Free what only other detectors could need."""
 
     def head(self) -> Head | None:
         """None unless the logits are a linear map of the features."""
@@ -63,8 +70,10 @@ class Runner(ABC):
     def companions_run(self) -> set[str]:
         return set()
 
-    def _is_study(self, image: Array) -> bool:
-        return isinstance(self.preprocessing, Preprocessing) and image.ndim == 4
+    @property
+    def takes_studies(self) -> bool:
+        """Whether an image is a stack of a 2D model's tensors, and not one tensor."""
+        return isinstance(self.preprocessing, Preprocessing) and self.preprocessing.slices
 
 
 class Unaided(Runner):

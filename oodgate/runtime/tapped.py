@@ -18,7 +18,7 @@ class Batching(Record):
     """Whether images in one batch affect each other, as under dynamic quantisation."""
 
 
-class GraphEntry(Record):
+class ModelEntry(Record):
     batching: Batching
     precision: Precision = Precision.FP32
     taps: dict[str, Tap]
@@ -27,5 +27,5 @@ class GraphEntry(Record):
 
 class Tapped(NamedTuple):
     graph: bytes
-    entry: GraphEntry
+    entry: ModelEntry
     companions: Mapping[str, bytes]

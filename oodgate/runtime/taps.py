@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from itertools import groupby, takewhile
 from typing import Self
 
+from pydantic import PositiveInt
+
 from oodgate.record import Record
 from oodgate.runtime.dataflow import Tensor
 
@@ -22,8 +24,8 @@ _WIDEST_FEATURES = 4096  # a covariance grows with the square of this
 
 class Tap(Record):
     tensor: str
-    channels: int
-    grid: tuple[int, ...]
+    channels: PositiveInt
+    grid: tuple[PositiveInt, ...]
     """The lengths of the axes that pooling removes."""
     position_axes: tuple[int, ...]
 
@@ -32,7 +34,7 @@ class Tap(Record):
         """None where the tensor does not hold one array for each image."""
         if batch == 1 and len(shape) <= 1:  # a model for one image may squeeze that axis away
             shape = (1, *shape)
-        if batch not in shape:
+        if batch not in shape or 0 in shape:
             return None
         axes = [axis for axis in range(len(shape)) if axis != shape.index(batch)]
         if sum(shape[axis] > 1 for axis in axes) > 1:

@@ -67,7 +67,7 @@ def test_a_mask_fits_its_scan_voxel_for_voxel_even_under_a_tilted_gantry(segment
 
 def test_the_bundle_holds_the_companions_that_its_detectors_run(segmentation_bundle):
     manifest = Guard.load(segmentation_bundle).manifest
-    assert list(manifest.graphs) == ["model", "ensemble.1", "ensemble.2"]
+    assert manifest.companions == ("ensemble.1", "ensemble.2")
     assert {*manifest.detectors} == {
         "fusion",
         "entropy",

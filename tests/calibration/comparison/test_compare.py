@@ -14,12 +14,14 @@ from sklearn import metrics
 
 from calibration import Options, calibrate
 from oodgate import Guard
-from oodgate.bundle import load_bundle, save_bundle
+from oodgate.bundle import Chart, load_bundle, save_bundle
 from oodgate.data import Dataset
 from oodgate.imaging import PreprocessingOptions
 from oodgate.runtime import Classifier, Task
 from tests.support.pictures import CLASSES, encode, normal, strange, write_class_folders
 from tests.support.volumes import tiny_volume_classifier, write_scans
+
+ONE_CUT = Chart(witness=None, cuts=(None,))
 
 
 def foreign(seed):
@@ -281,7 +283,7 @@ def test_a_study_is_one_image_and_its_copy_is_found(run, scans, tmp_path):
     [
         ({"classes": ("red", "green", "grey")}, "the same classes"),
         ({"task": Task.MULTILABEL}, "is a multilabel model"),
-        ({"task": Task.NONE}, "guards no classifier"),
+        ({"task": Task.NONE, "model": None, "charts": (ONE_CUT,)}, "guards no classifier"),
     ],
 )
 def test_bundles_must_answer_one_question(compare, bundle, tmp_path, changes, complaint):

@@ -62,13 +62,13 @@ def test_an_edited_manifest_is_refused_and_a_reformatted_one_is_not(copy, guard)
         Guard.load(copy)
 
 
-@pytest.mark.parametrize("name", ["logits", "fusion"])
+@pytest.mark.parametrize("name", ["logits", "score/fusion"])
 def test_a_runtime_on_which_the_probes_move_is_refused(copy, name):
     contents, _ = load_bundle(copy)
     save_bundle(
         replace(contents, probes=contents.probes | {name: contents.probes[name] * 1.1}), copy
     )
-    with pytest.raises(BundleError, match=f"{name} on its probe images moved"):
+    with pytest.raises(BundleError, match=f"{Path(name).name} on its probe images moved"):
         Guard.load(copy)
 
 

@@ -1,0 +1,53 @@
+"""Replacing a folder in one step, so that no signal or full disk leaves a part of it."""
+
+import ctypes
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """A process that is killed may leave a hidden `.NAME.partial-…` beside the folder."""
+    staged = folder.with_name(f".{folder.name:.50}.partial-{uuid.uuid4().hex[:8]}")
+    try:
+        staged.mkdir(parents=True)
+        for name, data in files.items():
+            _write(staged / name, data)
+        if not folder.exists():
+            staged.rename(folder)
+        elif not _exchanged(staged, folder):
+            _rename_twice(staged, folder)
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
+
+
+def _write(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _exchanged(one: Path, other: Path) -> bool:
+    """Python has no call for this. Linux has, on local file systems."""
+    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    if renameat2 is None:
+        return False
+    return not renameat2(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE)
+
+
+def _rename_twice(staged: Path, folder: Path) -> None:
+    """A process that is killed between the two leaves the earlier folder as `NAME.previous-…`."""
+    previous = folder.with_name(f"{folder.name:.50}.previous-{uuid.uuid4().hex[:8]}")
+    try:
+        folder.rename(previous)
+        staged.rename(folder)
+    finally:
+        if not folder.exists():
+            previous.rename(folder)
+        shutil.rmtree(previous, ignore_errors=True)
