@@ -8,8 +8,18 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import OneCycleLR
 
 from classifiers.losses import Loss
+from oodgate.errors import OptionError, SetupError
+from oodgate.runtime import Device
 
 Batch = tuple[Tensor, Tensor]  # images and their labels
+
+
+def torch_device(asked: Device) -> torch.device:
+    if asked is Device.TENSORRT:
+        raise OptionError("--device must be auto, cpu or cuda for training, got tensorrt")
+    if asked is Device.CUDA and not torch.cuda.is_available():
+        raise SetupError(f"PyTorch {torch.__version__} finds no CUDA device: use --device cpu")
+    return torch.device("cuda" if asked is not Device.CPU and torch.cuda.is_available() else "cpu")
 
 
 class Loop:

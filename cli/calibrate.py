@@ -6,19 +6,20 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cli import options
+from cli.sets import without
 from cli.terminal import complain, show_fields, track
 from detectors import DETECTORS
 from oodgate import OptionError
 from oodgate.data import Dataset
-from oodgate.data.dataset import check_labels_occur
-from oodgate.imaging import Limits, Recipe
+from oodgate.imaging import Limits, PreprocessingOptions, Recipe
 from oodgate.runtime import Classifier, Device, Precision
 
 _DATA = "A folder, class folders or a CSV list."
+_Preprocessing = Annotated[PreprocessingOptions, options.preprocessing_group()]
 
 
 def calibrate(
-    train: Annotated[Path, Option(metavar="DATA", help=f"What it was trained on. {_DATA}")],
+    train: Annotated[Path, Option(metavar="DATA", help=f"The training images. {_DATA}")],
     calibration: Annotated[Path, Option(metavar="DATA", help="Normal images of other patients.")],
     out: options.BundleOutOption,
     model: Annotated[
@@ -46,7 +47,7 @@ def calibrate(
     ] = None,
     hold_out: options.HoldOutOption = None,
     group_pattern: options.GroupPatternOption = None,
-    seed: Annotated[int, Option(help="Draws the one image of each patient.")] = 0,
+    seed: Annotated[int, Option(min=0, help="Draws the one image of each patient.")] = 0,
     device: options.DeviceOption = Device.AUTO,
     precision: Annotated[
         Precision,
@@ -54,31 +55,11 @@ def calibrate(
     ] = Precision.FP32,
     classes: options.ClassesOption = None,
     task: options.TaskOption = None,
-    decision_threshold: Annotated[
-        float | None,
-        Option(
-            metavar="P",
-            help="Predict the second of two classes from here.",
-            rich_help_panel="Model",
-        ),
-    ] = None,
+    decision_threshold: options.DecisionThresholdOption = None,
     tap: options.TapOption = None,
-    size: options.SizeOption = None,
-    mean: options.MeanOption = None,
-    std: options.StdOption = None,
-    resize: options.ResizeOption = None,
-    crop_fraction: options.CropFractionOption = None,
-    interpolation: options.InterpolationOption = None,
-    channel_order: options.ChannelOrderOption = None,
-    intensity: options.IntensityOption = None,
-    slices: options.SlicesOption = None,
-    orientation: options.OrientationOption = None,
-    spacing: options.SpacingOption = None,
-    max_unreadable: options.MaxUnreadableOption = 0.05,
-    max_bytes: options.MaxBytesOption = Limits().max_bytes,
-    max_pixels: options.MaxPixelsOption = Limits().max_pixels,
-    max_voxels: options.MaxVoxelsOption = Limits().max_voxels,
-    max_unpacked_bytes: options.MaxUnpackedOption = Limits().max_unpacked_bytes,
+    chosen: _Preprocessing = PreprocessingOptions(),
+    max_unreadable: options.MaxUnreadableOption = options.MAX_UNREADABLE,
+    limits: options.LimitsGroup = Limits(),
 ) -> None:
     """Fit a guard to a model or to images alone, set its threshold, and write a bundle."""
     import calibration as offline
@@ -97,43 +78,34 @@ def calibrate(
         max_unreadable=max_unreadable,
         precision=precision,
         device=device,
-        limits=options.limits(max_bytes, max_pixels, max_voxels, max_unpacked_bytes),
-    )
-    chosen = options.preprocessing_options(
-        size,
-        mean,
-        std,
-        resize=resize,
-        crop_fraction=crop_fraction,
-        interpolation=interpolation,
-        channel_order=channel_order,
-        intensity=intensity,
-        slices=slices,
-        orientation=orientation,
-        spacing=spacing,
+        limits=limits,
     )
     pattern = options.pattern(group_pattern)
-
     given = (train, "train"), (calibration, "val"), (validation, "val")
     whole = [Dataset.open(path, pattern, split) for path, split in given if path]
-    unknown = options.names(hold_out) or ()
-    check_labels_occur(unknown, whole)
-    train_set, calibration_set, *validation_set = (each.divided(unknown)[0] for each in whole)
     ood_sets = [Dataset.open(path, split="val") for path in ood or ()]
+
+    classifier = model and Classifier.load(
+        model, chosen, taps=options.taps(tap), task=task, decision_threshold=decision_threshold
+    )
+    named = choices.classes or (classifier.card.classes if classifier else None)
+    train_set, calibration_set, *validation_set = without(
+        options.names(hold_out) or (), whole, named
+    )
     guarded: Classifier | Recipe
-    if model is None:
+    if classifier is None:
         if classes or task or tap or decision_threshold or precision is not Precision.FP32:
-            raise OptionError("some of these options are for a model, and none is named")
-        guarded = without_a_model(chosen, train_set, choices.limits)
+            raise OptionError(
+                "--classes, --task, --tap, --decision-threshold and --precision are for a model, "
+                "and none is named"
+            )
+        guarded = without_a_model(chosen, train_set, limits)
         show_fields(
             {"Model": "none, so the guard sees intensities alone", "Preprocessing": guarded}
         )
     else:
-        classifier = Classifier.load(
-            model, chosen, taps=options.taps(tap), task=task, decision_threshold=decision_threshold
-        )
-        guarded = fitted_to_data(classifier, chosen, calibration_set, choices.limits)
-        _describe(guarded, has_mean=bool(mean))
+        guarded = fitted_to_data(classifier, chosen, calibration_set, limits)
+        _describe(guarded, has_mean=bool(chosen.mean))
     report = offline.calibrate(
         guarded,
         train=train_set,

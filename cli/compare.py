@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from cli import options
+from cli.sets import open_foreign
 from cli.spreadsheet import csv_writer
 from cli.terminal import complain, say, show_table, track
-from oodgate import DataError
 from oodgate.data import Dataset
 from oodgate.imaging import Limits
 from oodgate.runtime import Device
@@ -29,6 +29,7 @@ _COLUMNS = (
     "similarity",
     "mirrored",
 )
+_OUT = "For comparison.html, comparison.json and duplicates.csv."
 _GAP = 3  # between two columns
 
 
@@ -42,17 +43,12 @@ def compare(
     ],
     internal: Annotated[Path, _data("Labelled test images from the training data's source.")],
     external: Annotated[Path, _data("Labelled test images from another source.")],
-    out: Annotated[
-        Path, Option(metavar="DIR", help="For comparison.html, comparison.json and duplicates.csv.")
-    ],
+    out: Annotated[Path, Option(metavar="DIR", file_okay=False, help=_OUT)],
     train: Annotated[Path | None, _data("Training images, to search for near-duplicates.")] = None,
     group_pattern: options.GroupPatternOption = None,
     device: options.DeviceOption = Device.AUTO,
-    max_unreadable: options.MaxUnreadableOption = 0.05,
-    max_bytes: options.MaxBytesOption = Limits().max_bytes,
-    max_pixels: options.MaxPixelsOption = Limits().max_pixels,
-    max_voxels: options.MaxVoxelsOption = Limits().max_voxels,
-    max_unpacked_bytes: options.MaxUnpackedOption = Limits().max_unpacked_bytes,
+    max_unreadable: options.MaxUnreadableOption = options.MAX_UNREADABLE,
+    limits: options.LimitsGroup = Limits(),
 ) -> None:
     """Rank bundles on an internal and an external test set, and look for leaked images."""
     from calibration import Options, comparison
@@ -60,12 +56,7 @@ def compare(
     pattern = options.pattern(group_pattern)
     inside = Dataset.open(internal, pattern, "test")
     trained = Dataset.open(train, pattern, "train") if train else None
-    try:
-        outside = Dataset.open(external, pattern, "test")
-    except DataError as error:  # another site's files may be named in another way
-        outside = Dataset.open(external, split="test")
-        complain(f"Warning: {error}, so each image of {outside.name} counts as a patient.")
-    limits = options.limits(max_bytes, max_pixels, max_voxels, max_unpacked_bytes)
+    outside = open_foreign(external, pattern)
     settings = Options(device=device, max_unreadable=max_unreadable, limits=limits)
     out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be made
     found = comparison.compare(bundles, inside, outside, trained, options=settings, track=track)

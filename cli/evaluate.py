@@ -4,11 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from cli import options
-from cli.terminal import complain, track
-from oodgate import DataError
+from cli.sets import open_foreign, without
+from cli.terminal import track
+from oodgate.bundle import load_bundle
 from oodgate.data import Dataset
 from oodgate.data.dataset import check_labels_occur
 from oodgate.imaging import Limits
@@ -20,7 +21,7 @@ def _sets(text: str) -> object:
 
 
 def evaluate(
-    bundle: Annotated[Path, Argument(help="Written by `oodgate calibrate`.")],
+    bundle: options.BundleArgument,
     normal: Annotated[
         Path, Option("--id", metavar="DATA", help="Normal images that the bundle has not seen.")
     ],
@@ -36,38 +37,28 @@ def evaluate(
     thumbnails: Annotated[bool, Option(help="Show the worst cases and their file names.")] = True,
     group_pattern: options.GroupPatternOption = None,
     device: options.DeviceOption = Device.AUTO,
-    max_unreadable: options.MaxUnreadableOption = 0.05,
-    max_bytes: options.MaxBytesOption = Limits().max_bytes,
-    max_pixels: options.MaxPixelsOption = Limits().max_pixels,
-    max_voxels: options.MaxVoxelsOption = Limits().max_voxels,
-    max_unpacked_bytes: options.MaxUnpackedOption = Limits().max_unpacked_bytes,
+    max_unreadable: options.MaxUnreadableOption = options.MAX_UNREADABLE,
+    limits: options.LimitsGroup = Limits(),
 ) -> None:
     """Measure each detector of a bundle, and the classifier, and write a report."""
     from calibration import Options, evaluation
     from calibration.evaluation.results import Role
     from cli.findings import show_evaluation
 
-    pattern = options.pattern(group_pattern)
-
-    def opened(path: Path) -> Dataset:
-        """Another site's files may be named in another way."""
-        try:
-            return Dataset.open(path, pattern, "test")
-        except DataError as error:
-            dataset = Dataset.open(path, split="test")
-            complain(f"Warning: {error}, so each image of {dataset.name} counts as a patient.")
-            return dataset
-
-    whole, unknown = Dataset.open(normal, pattern, "test"), options.names(hold_out) or ()
+    pattern, unknown = options.pattern(group_pattern), options.names(hold_out) or ()
+    whole = Dataset.open(normal, pattern, "test")
     check_labels_occur(unknown, [whole])
-    kept, held_out = whole.divided(unknown)
+    classes = load_bundle(bundle)[0].manifest.classes if unknown else None
+    shifted = [open_foreign(path, pattern) for path in shift or ()]
+    kept, *shifted = without(unknown, [whole, *shifted], classes)
+
     sets = [(Role.ID, kept)]
-    if hold_out:
-        sets.append((Role.NEAR, replace(held_out, path=Path("held_out"))))
-    sets += [(Role.SHIFT, opened(path).divided(unknown)[0]) for path in shift or ()]
+    if unknown:
+        sets.append((Role.NEAR, replace(whole.divided(unknown)[1], path=Path("held_out"))))
+    sets += [(Role.SHIFT, dataset) for dataset in shifted]
     for role, paths in ((Role.NEAR, near), (Role.FAR, far)):
-        sets += [(role, opened(path)) for path in paths or ()]
-    limits = options.limits(max_bytes, max_pixels, max_voxels, max_unpacked_bytes)
+        sets += [(role, open_foreign(path, pattern)) for path in paths or ()]
+
     out.mkdir(parents=True, exist_ok=True)  # before the work, in case it cannot be made
     found = evaluation.evaluate(
         bundle,

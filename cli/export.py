@@ -19,15 +19,19 @@ if TYPE_CHECKING:
     from classifiers.architectures import Trained
     from classifiers.export import Exported
 
-_NAMES = "a timm name, torchvision:NAME, hf:REPO or module:factory"
+_NAMES = "a timm name, torchvision:NAME, hf:REPO_OR_FOLDER or module:factory"
 _SHOWN = 12  # class names
+_Preprocessing = Annotated[
+    PreprocessingOptions,
+    options.preprocessing_group(*options.OF_PICTURES, "orientation", "spacing"),
+]
 
 
 def export(
     model: Annotated[
         str, Argument(help=f"A checkpoint, a saved model's folder, or with its weights {_NAMES}.")
     ],
-    out: Annotated[Path, Option(help="The ONNX file to write.")],
+    out: options.ModelOutOption,
     arch: Annotated[str | None, Option(help=f"A checkpoint's architecture: {_NAMES}.")] = None,
     preset: Annotated[
         Benchmark | None, Option(help="The architecture and preprocessing of OpenMIBOOD's model.")
@@ -41,35 +45,10 @@ def export(
     ] = False,
     classes: options.ClassesOption = None,
     task: options.TaskOption = None,
-    decision_threshold: Annotated[
-        float | None,
-        Option(
-            metavar="P",
-            help="Predict the second of two classes from this probability.",
-            rich_help_panel="Model",
-        ),
-    ] = None,
-    size: options.SizeOption = None,
-    mean: options.MeanOption = None,
-    std: options.StdOption = None,
-    resize: options.ResizeOption = None,
-    crop_fraction: options.CropFractionOption = None,
-    interpolation: options.InterpolationOption = None,
-    channel_order: options.ChannelOrderOption = None,
-    intensity: options.IntensityOption = None,
-    orientation: options.OrientationOption = None,
-    spacing: options.SpacingOption = None,
+    decision_threshold: options.DecisionThresholdOption = None,
+    chosen: _Preprocessing = PreprocessingOptions(),
 ) -> None:
     """Turn a PyTorch classifier into ONNX, with its preprocessing and classes inside."""
-    chosen = options.preprocessing_options(
-        *(size, mean, std, spacing),
-        resize=resize,
-        crop_fraction=crop_fraction,
-        interpolation=interpolation,
-        channel_order=channel_order,
-        intensity=intensity,
-        orientation=orientation,
-    )
     options.check_model_out(out, model)
     data = None if check is None else Dataset.open(check, split="test")
     require("torch", "torch", "timm", "onnxscript", "transformers")

@@ -1,6 +1,7 @@
 """The entry point, and the one place where errors become exit codes."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 from pydantic import ValidationError
@@ -12,6 +13,7 @@ from cli.compile import compile_bundle
 from cli.demo.command import demo
 from cli.evaluate import evaluate
 from cli.export import export
+from cli.groups import with_groups
 from cli.inspect import inspect
 from cli.log import log
 from cli.mood import mood
@@ -29,13 +31,18 @@ from oodgate.errors import OodgateError, SetupError, explain
 BAD_SETUP, BAD_INPUT = 1, 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    *(demo, export, train, train_unet, prompt, inspect, calibrate, score, evaluate),
-    *(compare, serve, replay, log, recalibrate, openmibood),
-):
-    app.command()(command)
-app.command("compile")(compile_bundle)
-app.add_typer(mood, name="mood")
+_COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Try it": (demo,),
+    "Get an ONNX model": (export, train, train_unet, prompt),
+    "Make and measure a guard": (calibrate, recalibrate, inspect, evaluate, compare),
+    "Use a guard": (score, serve, replay, log, compile_bundle),
+    "Benchmarks": (openmibood,),
+}
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        name = "compile" if command is compile_bundle else None
+        app.command(name, rich_help_panel=panel)(with_groups(command))
+app.add_typer(mood, name="mood", rich_help_panel="Benchmarks")
 
 
 def _show_version(asked: bool) -> None:

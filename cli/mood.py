@@ -15,7 +15,7 @@ from oodgate.runtime import Device
 mood = Typer(no_args_is_help=True, help="Write the MOOD challenge's outputs, and score them.")
 
 Bundle = Annotated[Path, Argument(help="Calibrated on normal volumes.")]
-Volumes = Annotated[Path, Argument(help="A folder of NIfTI files.")]
+Volumes = Annotated[Path, Argument(exists=True, file_okay=False, help="A folder of NIfTI files.")]
 Out = Annotated[Path, Argument(help="The only folder that is written to.")]
 
 
@@ -58,14 +58,14 @@ def pixel(
 def score(
     predictions: Annotated[Path, Argument(exists=True, help="What `sample` or `pixel` wrote.")],
     labels: Annotated[Path, Argument(exists=True, help="Files of the same names, with 0 or 1.")],
-    batch: Annotated[
-        int | None, Option(min=1, help="Average over random groups of so many cases.")
+    batch_size: Annotated[
+        int | None, Option(min=1, help="Average over random batches of so many cases.")
     ] = None,
 ) -> None:
     """Print the average precision, over all cases or all voxels."""
     from calibration.mood import score_submission
 
-    result = score_submission(predictions, labels, batch, track)
+    result = score_submission(predictions, labels, batch_size, track)
     if result.missing:
         complain(
             f"Warning: {len(result.missing)} prediction(s), such as {result.missing[0]!r}, are "

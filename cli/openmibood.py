@@ -12,7 +12,7 @@ from oodgate.runtime import Classifier, Device
 
 
 def openmibood(
-    benchmark: Annotated[Literal["midog", "phakir", "oasis3"], Argument(help="Which one.")],
+    benchmark: Annotated[Benchmark, Argument(help="Which one.", case_sensitive=False)],
     data: Annotated[Path, Argument(help="OpenMIBOOD's `data` folder, with its lists and images.")],
     model: Annotated[Path, Argument(help="The benchmark's classifier, as an ONNX file.")],
     out: options.ReportOutOption,
@@ -28,21 +28,20 @@ def openmibood(
     from calibration.openmibood import open_list, open_tests, open_tuning
     from cli.findings import show_evaluation
 
-    which = Benchmark(benchmark)
-    sets, absent = open_tests(data, which)
+    sets, absent = open_tests(data, benchmark)
     if absent:
         complain(f"Warning: the means leave out {', '.join(absent)}, whose images are absent.")
-    tuning, missing = open_tuning(data, which, tune_on)
+    tuning, missing = open_tuning(data, benchmark, tune_on)
     if missing:
         complain(f"Warning: tuning goes without {missing:,} absent images of {tuning.name}.")
-    classifier = Classifier.load(model, PREPROCESSING[which])
+    classifier = Classifier.load(model, PREPROCESSING[benchmark])
     show_fields({"Preprocessing": classifier.preprocessing})
     # The protocol has no calibration set, so the threshold is a plain quantile of `valid`.
     choices = Options(also=options.names(also), tune=True, confidence=0, device=device)
-    validation = open_list(data, which, "valid")
+    validation = open_list(data, benchmark, "valid")
     report = calibrate(
         classifier,
-        train=open_list(data, which, "train"),
+        train=open_list(data, benchmark, "train"),
         calibration=validation,
         validation=validation,
         ood=[tuning],

@@ -1,24 +1,29 @@
-"""Options that several commands take."""
+"""Options that several commands take, so that each has one name and one meaning."""
 
 import re
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+from cli.groups import Group
 from oodgate.errors import OptionError
 from oodgate.imaging import ChannelOrder, Interpolation, Limits, PreprocessingOptions, Resize
 from oodgate.runtime import Device, Task
 
+KEEP = "The share of normal images to keep."
+CONFIDENCE = "Of that promise; 0 for a plain quantile."
+MAX_UNREADABLE = 0.05
 _PREPROCESSING, _MODEL, _LIMITS = "Preprocessing", "Model", "Limits"
+_DEFAULT = Limits()
 
 
 def _text(metavar: str, text: str, panel: str) -> object:
     return Option(metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
 
 
-def _choice(text: str, panel: str | None) -> object:
-    return Option(help=text, rich_help_panel=panel, case_sensitive=False)
+def _choice(text: str, panel: str | None, metavar: str | None = None) -> object:
+    return Option(metavar=metavar, help=text, rich_help_panel=panel, case_sensitive=False)
 
 
 SizeOption = Annotated[str | None, _text("H,W|X,Y,Z", "The model's input size.", _PREPROCESSING)]
@@ -51,13 +56,23 @@ SpacingOption = Annotated[
     str | None, _text("X,Y,Z", "Resample volumes to these millimetres.", _PREPROCESSING)
 ]
 ClassesOption = Annotated[str | None, _text("A,B", "Class names, in output order.", _MODEL)]
-TaskOption = Annotated[Task | None, _choice("multilabel gives a sigmoid to each output.", _MODEL)]
+TaskOption = Annotated[
+    Task | None,
+    _choice("multilabel gives a sigmoid to each output.", _MODEL, "multiclass|multilabel"),
+]
+DecisionThresholdOption = Annotated[
+    float | None, _text("P", "Predict the second of two classes from this probability.", _MODEL)
+]
 TapOption = Annotated[
     list[str] | None, _text("ROLE=TENSOR", "Use this tensor for a tap. Repeatable.", _MODEL)
 ]
 DeviceOption = Annotated[
     Device, _choice("auto takes CUDA where it works, and never TensorRT.", None)
 ]
+TrainingDeviceOption = Annotated[
+    Device, _choice("auto takes CUDA where there is one.", None, "auto|cpu|cuda")
+]
+
 MaxBytesOption = Annotated[int, Option(help="Refuse larger files.", rich_help_panel=_LIMITS)]
 MaxPixelsOption = Annotated[int, Option(help="Refuse larger images.", rich_help_panel=_LIMITS)]
 MaxVoxelsOption = Annotated[int, Option(help="Refuse larger stacks.", rich_help_panel=_LIMITS)]
@@ -67,6 +82,8 @@ MaxUnpackedOption = Annotated[
 MaxUnreadableOption = Annotated[
     float, Option(help="The share of a set that may be skipped.", rich_help_panel=_LIMITS)
 ]
+BundleArgument = Annotated[Path, Argument(help="Written by `oodgate calibrate`.")]
+ModelOutOption = Annotated[Path, Option(metavar="MODEL.onnx", help="The ONNX file to write.")]
 BundleOutOption = Annotated[Path, Option(metavar="BUNDLE", help="The folder to write.")]
 OodOption = Annotated[
     list[Path] | None, Option(metavar="DATA", help="OOD images to measure on. Repeatable.")
@@ -77,27 +94,65 @@ GroupPatternOption = Annotated[
 HoldOutOption = Annotated[
     str | None, Option(metavar="A,B", help="Labels that count as OOD, not as normal.")
 ]
-ReportOutOption = Annotated[Path, Option(metavar="DIR", help="For report.html and metrics.json.")]
+ReportOutOption = Annotated[
+    Path, Option(metavar="DIR", file_okay=False, help="For report.html and metrics.json.")
+]
 FullSpectrumOption = Annotated[
     bool, Option("--full-spectrum", help="Count shifted sets as normal, not as OOD.")
 ]
-KEEP = "The share of normal images to keep."
-CONFIDENCE = "Of that promise; 0 for a plain quantile."
 
 
 def preprocessing_options(
-    size: str | None,
-    mean: str | None = None,
-    std: str | None = None,
-    spacing: str | None = None,
-    **others: object,
+    size: SizeOption = None,
+    mean: MeanOption = None,
+    std: StdOption = None,
+    resize: ResizeOption = None,
+    crop_fraction: CropFractionOption = None,
+    interpolation: InterpolationOption = None,
+    channel_order: ChannelOrderOption = None,
+    intensity: IntensityOption = None,
+    slices: SlicesOption = None,
+    orientation: OrientationOption = None,
+    spacing: SpacingOption = None,
 ) -> PreprocessingOptions:
-    given = {"size": size, "mean": mean, "std": std, "spacing": spacing}
-    return PreprocessingOptions.model_validate({n: _numbers(v) for n, v in given.items()} | others)
+    return PreprocessingOptions(
+        size=_numbers(size),
+        mean=_numbers(mean),
+        std=_numbers(std),
+        resize=resize,
+        crop_fraction=crop_fraction,
+        interpolation=interpolation,
+        channel_order=channel_order,
+        intensity=intensity,
+        slices=slices,
+        orientation=orientation,
+        spacing=_numbers(spacing),
+    )
 
 
-def limits(size: int, pixels: int, voxels: int, unpacked: int) -> Limits:
-    return Limits(max_bytes=size, max_pixels=pixels, max_voxels=voxels, max_unpacked_bytes=unpacked)
+def limits(
+    max_bytes: MaxBytesOption = _DEFAULT.max_bytes,
+    max_pixels: MaxPixelsOption = _DEFAULT.max_pixels,
+    max_voxels: MaxVoxelsOption = _DEFAULT.max_voxels,
+    max_unpacked_bytes: MaxUnpackedOption = _DEFAULT.max_unpacked_bytes,
+) -> Limits:
+    return Limits(
+        max_bytes=max_bytes,
+        max_pixels=max_pixels,
+        max_voxels=max_voxels,
+        max_unpacked_bytes=max_unpacked_bytes,
+    )
+
+
+def preprocessing_group(*only: str) -> Group:
+    return Group(preprocessing_options, *only)
+
+
+LimitsGroup = Annotated[Limits, Group(limits)]
+OF_PICTURES = (
+    *("size", "mean", "std", "resize", "crop_fraction"),
+    *("interpolation", "channel_order", "intensity"),
+)
 
 
 def check_model_out(out: Path, source: str = "") -> None:

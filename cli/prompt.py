@@ -5,13 +5,14 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from cli import options
 from cli.extras import require
 from cli.terminal import complain, show_fields, track
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
+from oodgate.imaging import PreprocessingOptions
 
 if TYPE_CHECKING:
     from classifiers.prompts.learning import Learned
@@ -19,10 +20,12 @@ if TYPE_CHECKING:
 
 TEMPLATE = "this is a photo of a {}."
 
-_MODEL = "An open_clip architecture such as ViT-B-16, hf-hub:REPO, or local-dir:FOLDER."
-_PRETRAINED = "The architecture's weights: one of open_clip's tags, or a file."
+_MODEL = "An open_clip architecture such as ViT-B-16, or hf:REPO_OR_FOLDER."
+_WEIGHTS = "The architecture's weights: one of open_clip's tags, or a file."
 _TEMPLATE = "A prompt, with {} for the class's name. Several are averaged."
 _TOP_K = "For locoop: a patch is irrelevant if its image's class is not among its top K."
+_FOR_LEARNING = ("train", "group_pattern", "shots", "views", "epochs", "seed")
+_Preprocessing = Annotated[PreprocessingOptions, options.preprocessing_group("intensity")]
 
 
 class Method(StrEnum):
@@ -36,10 +39,11 @@ def _few_shot(text: str, **settings: Any) -> object:
 
 
 def prompt(
+    context: Context,
     model: Annotated[str, Argument(help=_MODEL)],
     classes: Annotated[str, Option(metavar="A,B", help="Their names, which the prompts hold.")],
-    out: Annotated[Path, Option(help="The ONNX file to write.")],
-    pretrained: Annotated[str | None, Option(metavar="TAG|FILE", help=_PRETRAINED)] = None,
+    out: options.ModelOutOption,
+    weights: Annotated[str | None, Option(metavar="TAG|FILE", help=_WEIGHTS)] = None,
     template: Annotated[
         list[str] | None, Option(metavar="TEXT", help=_TEMPLATE, show_default=TEMPLATE)
     ] = None,
@@ -55,12 +59,13 @@ def prompt(
     seed: Annotated[
         int, _few_shot("Of the shots, the views and the prompt.", min=0, max=10**9)
     ] = 0,
-    intensity: options.IntensityOption = None,
+    chosen: _Preprocessing = PreprocessingOptions(),
 ) -> None:
     """Make a classifier from a CLIP-style model and the names of the classes."""
     names = _class_names(classes)
+    if method is Method.ZERO_SHOT:
+        _refuse_learning(context)
     templates, top_k = _templates(method, template, train), _top_k(method, top_k, len(names))
-    chosen = options.preprocessing_options(None, intensity=intensity)
     options.check_model_out(out)
     dataset = train and Dataset.open(train, options.pattern(group_pattern), "train")
     require("prompts", "torch", "open_clip", "onnxscript", "transformers")
@@ -73,7 +78,7 @@ def prompt(
     from classifiers.prompts.loading import Clip
     from classifiers.prompts.texts import written
 
-    clip = Clip.load(model, pretrained)
+    clip = Clip.load(model, weights)
     clip = replace(clip, preprocessing=chosen.over(dict(clip.preprocessing)))
     check_size(clip)
     if by_class is None:
@@ -104,9 +109,16 @@ def _class_names(text: str) -> tuple[str, ...]:
     return names
 
 
+def _refuse_learning(context: Context) -> None:
+    for name in _FOR_LEARNING:
+        if (source := context.get_parameter_source(name)) and source.name != "DEFAULT":
+            flag = f"--{name.replace('_', '-')}"
+            raise OptionError(
+                f"zero-shot learns nothing: with {flag}, give --method coop or locoop"
+            )
+
+
 def _templates(method: Method, given: list[str] | None, train: Path | None) -> list[str]:
-    if method is Method.ZERO_SHOT and train:
-        raise OptionError("zero-shot reads no images: with --train, give --method coop or locoop")
     if method is not Method.ZERO_SHOT and (given or not train):
         raise OptionError(f"{method} learns its prompt: give it --train DATA, and no --template")
     if bad := [template for template in given or () if "{}" not in template]:

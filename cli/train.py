@@ -7,16 +7,18 @@ from typer import Argument, Option
 
 from cli import options
 from cli.extras import require
+from cli.sets import without
 from cli.terminal import track
 from oodgate.data import Dataset
-from oodgate.data.dataset import check_labels_occur
+from oodgate.imaging import PreprocessingOptions
 from oodgate.runtime import Device, Task
 
 RATE, HEAD_RATE = 3e-4, 1e-2
 
 _ARCH = "A timm name such as resnet18, torchvision:NAME or hf:REPO_OR_FOLDER."
-_RATE = Option(help="The peak learning rate.", show_default=f"{RATE}; {HEAD_RATE} for a head")
+_RATE = Option(help="At its peak.", show_default=f"{RATE}; {HEAD_RATE} for a head")
 _AUGMENT = Option(help="Flip, warp and tint at random.", show_default="unless --head-only")
+_Preprocessing = Annotated[PreprocessingOptions, options.preprocessing_group(*options.OF_PICTURES)]
 
 
 def _own(purpose: str) -> object:
@@ -29,7 +31,7 @@ def train(
     out: Annotated[Path, Option(metavar="DIR", help="For the model, its weights and the lists.")],
     epochs: Annotated[int, Option(min=1, help="At most; it stops when it no longer gains.")] = 20,
     batch_size: Annotated[int, Option(min=2, help="Images in each step.")] = 32,
-    rate: Annotated[float | None, _RATE] = None,
+    learning_rate: Annotated[float | None, _RATE] = None,
     head_only: Annotated[
         bool, Option("--head-only", help="Train only the new layers, which is fast on a CPU.")
     ] = False,
@@ -45,50 +47,37 @@ def train(
     calibration: Annotated[Path | None, _own("`calibrate`")] = None,
     group_pattern: options.GroupPatternOption = None,
     hold_out: options.HoldOutOption = None,
-    device: Annotated[
-        Device, Option(metavar="auto|cpu|cuda", help="auto takes CUDA.", case_sensitive=False)
-    ] = Device.AUTO,
+    device: options.TrainingDeviceOption = Device.AUTO,
     classes: options.ClassesOption = None,
     task: options.TaskOption = None,
-    size: options.SizeOption = None,
-    mean: options.MeanOption = None,
-    std: options.StdOption = None,
-    resize: options.ResizeOption = None,
-    crop_fraction: options.CropFractionOption = None,
-    interpolation: options.InterpolationOption = None,
-    channel_order: options.ChannelOrderOption = None,
-    intensity: options.IntensityOption = None,
-    max_unreadable: options.MaxUnreadableOption = 0.05,
+    chosen: _Preprocessing = PreprocessingOptions(),
+    max_unreadable: options.MaxUnreadableOption = options.MAX_UNREADABLE,
 ) -> None:
     """Fine-tune a classifier on labelled images, and write it ready for `calibrate`."""
-    chosen = options.preprocessing_options(
-        size,
-        mean,
-        std,
-        resize=resize,
-        crop_fraction=crop_fraction,
-        interpolation=interpolation,
-        channel_order=channel_order,
-        intensity=intensity,
-    )
-    paths = {"train": data, "validation": validation, "calibration": calibration}
-    datasets = _opened(paths, group_pattern, options.names(hold_out) or ())
+    pattern, named = options.pattern(group_pattern), options.names(classes)
+    whole = {"train": Dataset.open(data, pattern, "train")}
+    for name, path in (("validation", validation), ("calibration", calibration)):
+        if path:
+            whole[name] = Dataset.open(path, pattern, "val")
+    kept = without(options.names(hold_out) or (), list(whole.values()), named)
     require("torch", "torch", "torchvision", "timm", "onnxscript")
     from calibration import Options
     from calibration.certification import patients_needed
     from classifiers.finetuning.folder import RunFolder
     from classifiers.finetuning.plan import Plan
-    from classifiers.finetuning.run import Run, torch_device
+    from classifiers.finetuning.run import Run
     from classifiers.finetuning.settings import Settings
+    from classifiers.training import torch_device
     from cli.training_run import carry_out
 
+    usual_rate = HEAD_RATE if head_only else RATE
     settings = Settings(
         arch=arch,
         pretrained=pretrained,
         head_only=head_only,
         epochs=epochs,
         batch_size=batch_size,
-        rate=(HEAD_RATE if head_only else RATE) if rate is None else rate,
+        learning_rate=usual_rate if learning_rate is None else learning_rate,
         augment=not head_only if augment is None else augment,
         class_weights=class_weights,
         tune_threshold=tune_threshold,
@@ -100,25 +89,12 @@ def train(
     later = Options(max_unreadable=max_unreadable)  # as `calibrate` will have them
     needed = patients_needed(later.keep, later.confidence)
     plan = Plan.make(
-        datasets,
+        dict(zip(whole, kept, strict=True)),
         settings,
         chosen,
-        classes=options.names(classes),
+        classes=named,
         to_certify=needed,
         max_unreadable=later.max_unreadable,
         track=track,
     )
     carry_out(Run(plan, folder, hardware, track), needed)
-
-
-def _opened(
-    paths: dict[str, Path | None], group_pattern: str | None, held_out: tuple[str, ...]
-) -> dict[str, Dataset]:
-    pattern = options.pattern(group_pattern)
-    whole = {
-        name: Dataset.open(path, pattern, "train" if name == "train" else "val")
-        for name, path in paths.items()
-        if path
-    }
-    check_labels_occur(held_out, list(whole.values()))
-    return {name: dataset.divided(held_out)[0] for name, dataset in whole.items()}

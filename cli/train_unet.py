@@ -10,30 +10,32 @@ from cli.extras import require
 from cli.terminal import say, show_fields, track
 from oodgate.data import Dataset
 from oodgate.errors import DataError, OptionError
+from oodgate.imaging import PreprocessingOptions
+from oodgate.runtime import Device
 
 METHODS = ("ensemble", "mc-dropout", "g-odin", "mood-1")
 
-_SIZE = "The window, in multiples of 8. By default the median scan's size, up to 64 a side."
-_ALSO = f"Also write what these detectors run: {', '.join(METHODS)}, or all."
+_ALSO = f"Write beside it what these detectors run: {', '.join(METHODS)}, or `all`."
+_Preprocessing = Annotated[
+    PreprocessingOptions, options.preprocessing_group("size", "intensity", "orientation", "spacing")
+]
 
 
 def train_unet(
     data: Annotated[Path, Argument(help="A list of volumes with a `mask` column.")],
-    out: Annotated[Path, Option(help="The ONNX file to write. Its companions go beside it.")],
-    also: Annotated[str | None, Option(metavar="A,B", help=_ALSO)] = None,
-    size: Annotated[str | None, Option(metavar="X,Y,Z", help=_SIZE)] = None,
-    spacing: options.SpacingOption = None,
-    orientation: options.OrientationOption = None,
-    intensity: options.IntensityOption = None,
+    out: options.ModelOutOption,
+    also: Annotated[str | None, Option(metavar="NAMES", help=_ALSO)] = None,
+    chosen: _Preprocessing = PreprocessingOptions(),
     classes: options.ClassesOption = None,
     steps: Annotated[int, Option(min=1, help="Of training, for each network.")] = 250,
     seed: Annotated[int, Option(min=0, help="Of the weights and the windows.")] = 0,
+    device: options.TrainingDeviceOption = Device.AUTO,
 ) -> None:
-    """Train a small 3D U-Net to segment volumes, and write it as ONNX."""
+    """Train a small 3D U-Net to segment volumes, and write it as ONNX.
+
+    --size is its window, in multiples of 8: by default the median volume's, up to 64 a side.
+    """
     methods = _methods(also)
-    chosen = options.preprocessing_options(
-        size, spacing=spacing, orientation=orientation, intensity=intensity
-    )
     dataset = Dataset.open(data).as_studies()
     if not any(sample.mask for sample in dataset.samples) and methods != {"mood-1"}:
         raise DataError(
@@ -45,10 +47,12 @@ def train_unet(
     from classifiers.segmentation import foreign_patches
     from classifiers.segmentation.data import TrainingData
     from classifiers.segmentation.trainer import Trainer
+    from classifiers.training import torch_device
 
+    hardware = torch_device(device)
     training = TrainingData.read(dataset, chosen, options.names(classes), track)
     out.parent.mkdir(parents=True, exist_ok=True)
-    model, *companions = Trainer(training, steps, seed, track).write(out, methods)
+    model, *companions = Trainer(training, steps, seed, hardware, track).write(out, methods)
     show_fields(
         {
             "Wrote": model,
@@ -62,7 +66,7 @@ def train_unet(
 
 
 def _methods(also: str | None) -> set[str]:
-    names = set(options.names(also) or ())
+    names = {name.lower() for name in options.names(also) or ()}
     if unknown := sorted(names - {*METHODS, "all"}):
         raise OptionError(f"--also takes {', '.join(METHODS)} or all, got {unknown[0]!r}")
     return set(METHODS) if "all" in names else names

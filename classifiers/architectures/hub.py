@@ -6,15 +6,14 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from classifiers.failures import downloading
-from oodgate.errors import ModelError, OptionError
+from classifiers.places import is_folder, library_name
+from oodgate.errors import ModelError
 
 
 def timm_name(place: str) -> str | None:
     """The name under which timm loads it, if it is timm's."""
-    if local := Path(place).is_dir():
+    if is_folder(place):
         path = Path(place, "config.json")
-    elif place.startswith((".", "/", "~")):
-        raise OptionError(f"there is no folder {place}")
     else:
         with downloading(place):
             path = Path(hf_hub_download(place, "config.json"))
@@ -26,4 +25,4 @@ def timm_name(place: str) -> str | None:
             f"{place} has no readable config.json, which timm and transformers save beside "
             "the weights. For weights alone, give their file and --arch"
         ) from error
-    return f"{'local-dir' if local else 'hf-hub'}:{place}" if is_timms else None
+    return library_name(place) if is_timms else None

@@ -19,6 +19,10 @@ from oodgate.errors import OptionError
 from oodgate.progress import Track
 
 
+class DivergedError(OptionError):
+    """The loss is no longer a number."""
+
+
 @dataclass(frozen=True)
 class Fitting:
     network: nn.Module  # the model, or only its head where the feeds are of features
@@ -30,7 +34,9 @@ class Fitting:
     def epochs(self, progress: Progress, track: Track) -> Iterator[Epoch]:
         """Those that `progress` lacks. Each is saved before it is yielded."""
         steps = len(self.train)
-        loop = Loop(self.network, self.loss, self.settings.epochs * steps, self.settings.rate)
+        loop = Loop(
+            self.network, self.loss, self.settings.epochs * steps, self.settings.learning_rate
+        )
         if progress.epochs:
             self.network.load_state_dict(progress.tensors["latest"], strict=False)
             loop.restore(progress.tensors["loop"], len(progress.epochs) * steps)
@@ -69,9 +75,9 @@ class Fitting:
 
     def _finite(self, loss: float) -> float:
         if not math.isfinite(loss):
-            raise OptionError(
-                f"the loss became {loss} at --rate {self.settings.rate:g}: "
-                "start again with a lower rate and another --out"
+            raise DivergedError(
+                f"the loss became {loss} at --learning-rate {self.settings.learning_rate:g}: "
+                "start again with a lower rate"
             )
         return loss
 

@@ -28,6 +28,11 @@ class RunFolder:
     def lists(self) -> dict[str, Path]:
         return {name: self.path / f"{name}.csv" for name in Splits._fields}
 
+    def abandon(self) -> None:
+        """Remove an unfinished run's files, so that the folder is free for another."""
+        for file in (*self.lists.values(), self.progress):
+            file.unlink(missing_ok=True)
+
     def check_free(self, resume: bool) -> None:
         """Only the files of an unfinished run may be written over, and only to resume it."""
         if self.path.exists() and not self.path.is_dir():

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from classifiers.checkpoints import ARCH_KEY, CARD_KEY
 from classifiers.export import export
 from classifiers.finetuning.feeds import Feed, images_of
-from classifiers.finetuning.fitting import Fitting
+from classifiers.finetuning.fitting import DivergedError, Fitting
 from classifiers.finetuning.folder import RunFolder
 from classifiers.finetuning.heads import features, freeze_all_but, separable_head
 from classifiers.finetuning.plan import Plan
@@ -19,17 +19,9 @@ from classifiers.finetuning.progress import Epoch, Progress, write_tensors
 from classifiers.finetuning.splits import Split
 from classifiers.finetuning.threshold import best_f1_threshold
 from classifiers.losses import multiclass_loss, multilabel_loss
-from oodgate.errors import OptionError, SetupError
+from oodgate.errors import SetupError
 from oodgate.progress import Track
-from oodgate.runtime import Device, ModelCard, Task
-
-
-def torch_device(asked: Device) -> torch.device:
-    if asked is Device.TENSORRT:
-        raise OptionError("--device must be auto, cpu or cuda for training, got tensorrt")
-    if asked is Device.CUDA and not torch.cuda.is_available():
-        raise SetupError(f"PyTorch {torch.__version__} finds no CUDA device: use --device cpu")
-    return torch.device("cuda" if asked is not Device.CPU and torch.cuda.is_available() else "cpu")
+from oodgate.runtime import ModelCard, Task
 
 
 @dataclass(frozen=True)
@@ -54,11 +46,15 @@ class Run:
         """The checkpoint comes first, so that it is there even if the export fails."""
         try:
             threshold = self._fit(progress, show)
+        except DivergedError:
+            self.folder.abandon()  # resuming would only repeat it
+            raise
         except torch.OutOfMemoryError as error:
-            raise SetupError(
-                "the GPU ran out of memory: start again with a smaller --batch-size "
-                "and another --out"
-            ) from error
+            advice = "free some and go on with --resume"
+            if not progress.epochs:
+                self.folder.abandon()
+                advice = "start again with a smaller --batch-size"
+            raise SetupError(f"the GPU ran out of memory: {advice}") from error
         preprocessing, settings = self.plan.reader.preprocessing, self.plan.settings
         card = ModelCard(
             preprocessing=preprocessing,

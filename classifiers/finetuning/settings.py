@@ -14,7 +14,7 @@ class Settings(Record):
     head_only: bool
     epochs: int = Field(ge=1)
     batch_size: int = Field(ge=2)
-    rate: float = Field(gt=0)
+    learning_rate: float = Field(gt=0)
     augment: bool
     class_weights: bool
     tune_threshold: bool

@@ -11,11 +11,10 @@ from typing import Any, Self
 import open_clip
 from torch import Tensor
 
+from classifiers.places import HF, is_folder, library_name
 from classifiers.prompts.preprocessing import preprocessing_of
 from oodgate.errors import ModelError, OodgateError, OptionError, SetupError
 from oodgate.imaging import Preprocessing
-
-_HUB, _FOLDER = "hf-hub:", "local-dir:"
 
 
 @dataclass(frozen=True)
@@ -25,22 +24,25 @@ class Clip:
     preprocessing: Preprocessing
 
     @classmethod
-    def load(cls, name: str, pretrained: str | None = None) -> Self:
-        """`name` is a repository, a folder, or an architecture for the weights `pretrained`."""
+    def load(cls, name: str, weights: str | None = None) -> Self:
+        """`name` is `hf:REPO_OR_FOLDER`, a folder, or an architecture for the `weights`."""
         tag: dict[str, Any] = {}
-        if not name.startswith((_HUB, _FOLDER)):
-            name = _architecture(name)
-            tag = _tag(name, pretrained)
-        elif pretrained is not None:
-            raise OptionError(f"{name} brings its own weights: leave out --pretrained")
+        if name.startswith(HF) or (weights is None and Path(name).is_dir()):
+            if weights is not None:
+                raise OptionError(f"{name} brings its own weights: leave out --weights")
+            source = library_name(name.removeprefix(HF))
+            downloads = not is_folder(name.removeprefix(HF))
+        else:
+            source = _architecture(name)
+            downloads = bool(tag := _tag(source, weights))
         try:
             # open_clip only warns where the weights were trained with another activation.
             model, transform = open_clip.create_model_from_pretrained(
-                name, pretrained, force_quick_gelu=tag.get("quick_gelu", False), weights_only=True
+                source, weights, force_quick_gelu=tag.get("quick_gelu", False), weights_only=True
             )
-            tokenizer = open_clip.get_tokenizer(name)
+            tokenizer = open_clip.get_tokenizer(source)
         except Exception as error:  # it fails in the ways of each library beneath it
-            raise _failure(name, error, downloads=bool(tag) or name.startswith(_HUB)) from error
+            raise _failure(name, error, downloads) from error
         if not hasattr(model, "logit_scale") or not hasattr(model, "visual"):
             raise ModelError(f"{name} is a {type(model).__name__}: it matches no images with texts")
         preprocessing = preprocessing_of(open_clip.get_model_preprocess_cfg(model), transform)
@@ -58,20 +60,20 @@ def _architecture(name: str) -> str:
         return plain
     raise OptionError(
         f"open_clip has no architecture {name!r}; similar names: {get_close_matches(plain, known)}."
-        f" A repository is written {_HUB}{name}, and a folder {_FOLDER}{name}"
+        f" A repository or a folder is written {HF}{name.rpartition(':')[2]}"
     )
 
 
-def _tag(architecture: str, pretrained: str | None) -> dict[str, Any]:
+def _tag(architecture: str, weights: str | None) -> dict[str, Any]:
     """What open_clip knows of these weights, which is nothing if they are a file."""
-    tag: dict[str, Any] = open_clip.get_pretrained_cfg(architecture, pretrained or "")
-    if tag or (pretrained and Path(pretrained).is_file()):
+    tag: dict[str, Any] = open_clip.get_pretrained_cfg(architecture, weights or "")
+    if tag or (weights and Path(weights).is_file()):
         return tag
     tags = ", ".join(open_clip.list_pretrained_tags_by_model(architecture))
     raise OptionError(
-        f"{architecture} needs --pretrained with a file of weights"
+        f"{architecture} needs --weights with a file"
         + (f" or one of the tags {tags}" if tags else "")
-        + (f"; {pretrained!r} is neither" if pretrained else "")
+        + (f"; {weights!r} is neither" if weights else "")
     )
 
 
@@ -87,6 +89,6 @@ def _failure(name: str, error: Exception, downloads: bool) -> OodgateError:
     if downloads:
         return SetupError(
             f"cannot download and load {name}: {reason}\n"
-            f"Check the name and the connection, or copy the model here and give {_FOLDER}FOLDER"
+            "Check the name and the connection, or give a folder that is on this machine"
         )
     return ModelError(f"open_clip cannot load {name}: {reason}")

@@ -34,11 +34,12 @@ class Trainer:
     data: TrainingData
     steps: int
     seed: int
+    device: torch.device
     track: Track
 
     def write(self, out: Path, methods: Collection[str]) -> list[Path]:
         """Each file as soon as it is ready. Without masks, the model is MOOD-1's first member."""
-        main = self._segmenter("unet") if self.data.classes else self._spotter(1)
+        main = self._segmenter("unet") if self.data.classes else self._mood_1(1)
         card = ModelCard(
             preprocessing=self.data.preprocessing,
             classes=self.data.classes or foreign_patches.CLASSES,
@@ -66,7 +67,7 @@ class Trainer:
         if "mood-1" in methods:
             for number in range(1, MEMBERS + 1):
                 is_main = number == 1 and not self.data.classes
-                network = main if is_main else self._spotter(number)
+                network = main if is_main else self._mood_1(number)
                 yield f"mood-1.{number}", exported(Foreignness(network))
 
     def _segmenter(
@@ -78,7 +79,7 @@ class Trainer:
         assert self.data.classes is not None
         return self._fitted(name, partial(head, len(self.data.classes)), dropout, random_window)
 
-    def _spotter(self, number: int) -> UNet:
+    def _mood_1(self, number: int) -> UNet:
         head = partial(linear_head, len(foreign_patches.CLASSES))
         return self._fitted(f"mood-1.{number}", head, 0, patched_window)
 
@@ -86,7 +87,7 @@ class Trainer:
         rng = self._reseed(name)
         network = UNet(self.data.preprocessing.channels, head(), dropout)
         # With the channels last, a CPU trains about twice as fast.
-        _move(network, "cuda" if torch.cuda.is_available() else "cpu", torch.channels_last_3d)
+        _move(network, self.device, torch.channels_last_3d)
         windows = batches(self.data.scans, self.data.window, draw, rng)
         losses = train(network, windows, segmentation_loss, self.steps, RATE)
         for _ in self.track(range(self.steps), name):
@@ -101,5 +102,5 @@ class Trainer:
         return rng
 
 
-def _move(network: nn.Module, device: str, layout: torch.memory_format) -> None:
+def _move(network: nn.Module, device: torch.device | str, layout: torch.memory_format) -> None:
     network.to(device, memory_format=layout)  # type: ignore[call-overload]

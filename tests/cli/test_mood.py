@@ -75,7 +75,7 @@ def test_a_missing_or_misshapen_map_counts_as_zeros(toy, run):
     assert precision(printed) == pytest.approx(expected, abs=1e-4)
     assert "2 prediction(s)" in printed
     alone = (1 + truth[1].mean()) / 4  # a group with no anomaly counts as 0
-    assert precision(run("mood", "score", out, toy / "pixel", "--batch=1")) == pytest.approx(
+    assert precision(run("mood", "score", out, toy / "pixel", "--batch-size=1")) == pytest.approx(
         alone, abs=1e-4
     )
 

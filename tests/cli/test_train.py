@@ -2,6 +2,7 @@ import csv
 import re
 import shlex
 import shutil
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -15,6 +16,7 @@ from classifiers.architectures import build
 from classifiers.finetuning import progress
 from classifiers.finetuning import run as running
 from classifiers.sources import open_model
+from classifiers.training import Loop
 from cli import training_run
 from oodgate import Guard
 from oodgate.imaging import Limits, decode
@@ -26,7 +28,7 @@ TINY = [
     f"--arch={ARCH}",
     "--no-pretrained",
     "--size=32",
-    "--rate=0.01",
+    "--learning-rate=0.01",
     "--epochs=3",
     "--device=cpu",
 ]
@@ -217,7 +219,7 @@ def test_earlier_files_are_not_written_over(train, tmp_path, name, flags):
         ("--group-pattern=png", "of 1 patient(s)"),
         ("--task=segmentation", "must be multiclass or multilabel"),
         ("--device=tensorrt", "must be auto, cpu or cuda"),
-        ("--rate=0", "rate: Input should be greater than 0"),
+        ("--learning-rate=0", "rate: Input should be greater than 0"),
         ("--arch=torchvision:alexnet", "cannot take images of 32x32"),
     ],
 )
@@ -226,8 +228,31 @@ def test_a_mistake_is_explained_before_anything_is_written(train, tmp_path, flag
     assert not (tmp_path / "run").exists()
 
 
-def test_a_run_that_diverges_says_so(train):
-    assert "start again with a lower rate" in train("--rate=1e30", code=2)
+def test_a_run_that_diverges_says_so_and_leaves_its_folder_free(train, tmp_path):
+    assert "start again with a lower rate" in train("--learning-rate=1e30", code=2)
+    assert not any((tmp_path / "run").iterdir())
+
+
+def test_a_run_that_fills_the_gpu_is_kept_only_if_it_has_an_epoch(train, interrupted, monkeypatch):
+    def out_of_memory(*flags):
+        with monkeypatch.context() as patch:
+            patch.setattr(Loop, "run", Mock(side_effect=torch.OutOfMemoryError))
+            return train("--head-only", *flags, code=1)
+
+    assert "a smaller --batch-size" in out_of_memory()
+    interrupted("--head-only")
+    assert "go on with --resume" in out_of_memory("--resume")
+    assert "Resumed" in train("--head-only", "--resume")
+
+
+def test_numbered_classes_can_be_named_when_one_is_held_out(train, data, tmp_path):
+    listed = write_list(tmp_path / "list.csv", data, lambda n: n % 3)
+    train("--epochs=1", "--hold-out=1", "--classes=red,blue", data=listed)
+    assert card_of(tmp_path / "run").classes == ("red", "blue")
+    found = {
+        (row["label"], Path(row["path"]).parent.name) for row in rows(tmp_path / "run/train.csv")
+    }
+    assert found == {("red", "red"), ("blue", "blue")}
 
 
 def test_a_missing_gpu_is_a_fault_of_the_machine(train, monkeypatch):

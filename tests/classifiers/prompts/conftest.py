@@ -10,12 +10,14 @@ _TOWERS = {"vit": VIT, "resnet": RESNET, "biomed": TIMM, "pooled": POOLED}
 
 @pytest.fixture(scope="session")
 def saved(tmp_path_factory):
-    """From a kind of model to its name for open_clip."""
-    return cache(
-        lambda kind: tiny_clip(
-            tmp_path_factory.mktemp(kind), _TOWERS[kind], bert=kind in ("biomed", "pooled")
-        )
-    )
+    """From a kind of model to its folder."""
+
+    def save(kind):
+        folder = tmp_path_factory.mktemp(kind)
+        tiny_clip(folder, _TOWERS[kind], bert=kind in ("biomed", "pooled"))
+        return str(folder)
+
+    return cache(save)
 
 
 @pytest.fixture(scope="session")

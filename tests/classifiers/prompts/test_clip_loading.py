@@ -23,7 +23,7 @@ WEIGHTS = "open_clip_model.safetensors"
 
 @pytest.fixture
 def folder(saved, tmp_path):
-    return shutil.copytree(saved("vit").removeprefix("local-dir:"), tmp_path / "copy")
+    return shutil.copytree(saved("vit"), tmp_path / "copy")
 
 
 @pytest.fixture
@@ -60,11 +60,11 @@ def test_a_tag_brings_its_activation_and_its_preprocessing(architecture, hub, mo
 
 
 def test_a_repository_is_loaded_with_its_weights_or_not_at_all(hub, folder):
-    clip = Clip.load("hf-hub:lab/tiny")
+    clip = Clip.load("hf:lab/tiny")
     torch.testing.assert_close(dict(clip.model.state_dict()), load_file(folder / WEIGHTS))
     (folder / WEIGHTS).unlink()
-    with pytest.raises(SetupError, match="cannot download and load hf-hub:lab/tiny"):
-        Clip.load("hf-hub:lab/tiny")
+    with pytest.raises(SetupError, match="cannot download and load hf:lab/tiny"):
+        Clip.load("hf:lab/tiny")
 
 
 def test_a_folder_with_some_or_all_weights_missing_is_refused(folder):
@@ -72,10 +72,10 @@ def test_a_folder_with_some_or_all_weights_missing_is_refused(folder):
     del weights["visual.proj"]
     save_file(weights, folder / WEIGHTS)
     with pytest.raises(ModelError, match=r"Missing key.*visual\.proj"):
-        Clip.load(f"local-dir:{folder}")
+        Clip.load(f"hf:{folder}")
     (folder / WEIGHTS).unlink()
     with pytest.raises(ModelError, match="Required pretrained weights"):
-        Clip.load(f"local-dir:{folder}")
+        Clip.load(f"hf:{folder}")
 
 
 def test_a_file_that_holds_no_weights_is_called_that(architecture, tmp_path):
@@ -92,23 +92,25 @@ def test_a_pickle_runs_no_code(folder):
     (folder / WEIGHTS).unlink()
     torch.save({"state_dict": Touch()}, folder / "open_clip_pytorch_model.bin")
     with pytest.raises(ModelError, match="that would run its code"):
-        Clip.load(f"local-dir:{folder}")
+        Clip.load(f"hf:{folder}")
     assert not (folder / "ran").exists()
 
 
 @pytest.mark.parametrize(
-    ("name", "pretrained", "message"),
+    ("name", "weights", "message"),
     [
-        ("ViT-B-16", None, "needs --pretrained .* tags openai"),
+        ("ViT-B-16", None, "needs --weights .* tags openai"),
         ("ViT-B-16", "absent.pt", "'absent.pt' is neither"),
         ("ViT-B16", "openai", "similar names: .*'ViT-B-16'"),
-        ("lab/tiny", None, "A repository is written hf-hub:lab/tiny"),
-        ("local-dir:tiny", "openai", "leave out --pretrained"),
+        ("lab/tiny", None, "is written hf:lab/tiny"),
+        ("hf-hub:lab/tiny", None, "is written hf:lab/tiny"),
+        ("hf:./absent", None, "there is no folder ./absent"),
+        ("hf:tiny", "openai", "leave out --weights"),
     ],
 )
-def test_a_name_that_leads_to_no_weights_is_explained(name, pretrained, message):
+def test_a_name_that_leads_to_no_weights_is_explained(name, weights, message):
     with pytest.raises(OptionError, match=message):
-        Clip.load(name, pretrained)
+        Clip.load(name, weights)
 
 
 @pytest.mark.parametrize("interpolation", ["bicubic", "bilinear"])

@@ -41,9 +41,9 @@ def theirs(name):
 def test_the_graph_is_open_clips_own_zero_shot_classifier(run, saved, tmp_path, kind):
     name, out, templates = saved(kind), tmp_path / "new" / "model.onnx", ["a {}.", "the dark {}"]
     printed = run("prompt", name, NAMES, "--out", out, *(f"--template={t}" for t in templates))
-    model, images = theirs(name)
+    model, images = theirs(f"local-dir:{name}")
     texts = open_clip.build_zero_shot_classifier(
-        model, open_clip.get_tokenizer(name), CLASSES, templates
+        model, open_clip.get_tokenizer(f"local-dir:{name}"), CLASSES, templates
     )
     embeddings, found = model.encode_image(images, normalize=True), outputs(out, images)
     assert_allclose(found["cosines"], embeddings @ texts, atol=1e-5)
@@ -111,6 +111,7 @@ def test_an_image_encoder_that_no_bundle_could_hold_is_refused(loaded):
         ("--classes=red,Red", "two or more distinct names"),
         ("--template=cell", "--template needs {}"),
         ("--train=data", "give --method coop or locoop"),
+        ("--shots=16", "with --shots, give --method coop or locoop"),
         ("--method=coop", "give it --train DATA"),
         ("--method=coop --train=data --template={}", "no --template"),
         ("--method=coop --train=data --top-k=1", "is for --method locoop"),
