@@ -14,6 +14,7 @@ from calibration.options import ALL, Options
 from calibration.patients import Patients, check_lists_are_apart
 from calibration.report import Report
 from calibration.selection import Selection
+from detectors import Array
 from oodgate.bundle import Bundle, Manifest, check_destination, load_bundle
 from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
@@ -21,6 +22,9 @@ from oodgate.errors import OptionError
 from oodgate.progress import Track
 
 _ACCURACY_SLACK, _CATCH_SLACK = 0.05, 0.2
+_ODD_SHARE = 0.02  # fewer than this stand out by chance
+_REACH_SLACK = 2  # times the old threshold's distance from the usual scores
+_PROMISE = {"keep", "confidence", "seed"}
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,14 @@ def recalibrate(
     refit: bool = False,
     train: Sequence[Dataset] = (),
     ood: Sequence[Dataset] = (),
-    choices: dict[str, object] | None = None,
+    options: Options = Options(),
     track: Track = lambda samples, _: samples,
 ) -> Change:
-    """Set the thresholds on `calibration`. `choices` are those `Options` that are to change.
+    """Set the thresholds on `calibration`, and write the new bundle to `out`.
 
     The detectors are fitted anew on `train`, and with `refit` on half of the calibration patients.
-    With neither, they stay as they are.
+    With neither, they stay as they are. Of `options`, the device and limits apply, and those
+    terms of the promise that were set; the others are the old bundle's.
     """
     old, old_id = load_bundle(folder)
     if out.resolve() == folder.resolve():
@@ -56,7 +61,7 @@ def recalibrate(
         train, ood = ([dataset.as_studies() for dataset in sets] for sets in (train, ood))
     for dataset in train:
         check_lists_are_apart(dataset, calibration)
-    steps = _calibrator(old, choices or {}, track)
+    steps = _calibrator(old, options, track)
     check_probes(steps.runner, old)
 
     detectors = {name: fitted.detector for name, fitted in old.detectors.items()}
@@ -64,10 +69,10 @@ def recalibrate(
     def extract(dataset: Dataset, title: str) -> Extraction:
         return steps.extract(dataset, title, detectors.values())
 
-    held_out = extract(steps.classes.checked(calibration), "calibration")
+    held_out = reviewed = extract(steps.classes.checked(calibration), "calibration")
     parts = [extract(steps.classes.checked(dataset), dataset.name) for dataset in train]
     if refit:
-        to_fit, held_out = _halves(held_out, steps.options)
+        to_fit, held_out = _halves(reviewed, steps.options)
         parts.append(to_fit)
     trained = Extraction.join(parts) if parts else None
     patients = Patients.of(trained.rows if trained else [], held_out.rows)
@@ -84,20 +89,21 @@ def recalibrate(
 
     report = steps.save(new, out, fit, held_out, strange, parts)
     flagged = [(s.title, _flagged(old, s), _flagged(new, s)) for s in (held_out, *strange)]
-    warnings = [*report.warnings, *_warnings(old, new, refitted=fit is not kept)]
-    warnings += [
-        f"The new bundle catches {after:.0%} of {name}, and the old one caught {before:.0%}. "
-        "A few odd images among the reviewed ones are enough to do that."
-        for name, before, after in flagged[1:]
-        if after < before - _CATCH_SLACK
+    warnings = [
+        *report.warnings,
+        *_on_accuracy(old, new),
+        *_on_odd_images(old, reviewed),
+        *_on_threshold(old, new, held_out, refitted=fit is not kept),
+        *_on_catch(flagged[1:]),
     ]
     return Change(old_id, old.manifest, replace(report, warnings=warnings), flagged)
 
 
-def _calibrator(old: Bundle, choices: dict[str, object], track: Track) -> Calibrator:
+def _calibrator(old: Bundle, options: Options, track: Track) -> Calibrator:
     manifest = old.manifest
-    carried = set() if manifest.promise.catch else {"keep", "confidence", "seed"}
-    as_before = manifest.promise.model_dump(include=carried)
+    as_before = {} if manifest.promise.catch else manifest.promise.model_dump(include=_PROMISE)
+    applying = {*_PROMISE, "device", "limits", "max_unreadable"}
+    choices = options.model_dump(include=applying, exclude_unset=True)
     return Calibrator(
         old.tapped,
         manifest.preprocessing,
@@ -119,13 +125,25 @@ def _halves(reviewed: Extraction, options: Options) -> tuple[Extraction, Extract
     return replace(reviewed.take(to_fit), skipped=[]), reviewed.take(~to_fit)
 
 
+def _scores(bundle: Bundle, found: Extraction) -> Array:
+    return bundle.detectors[bundle.manifest.detector].score(found.activations).values
+
+
 def _flagged(bundle: Bundle, found: Extraction) -> float:
-    name = bundle.manifest.detector
-    scores = bundle.detectors[name].score(found.activations).values
-    return float(bundle.threshold(name).flags(scores).mean())
+    return float(bundle.threshold(bundle.manifest.detector).flags(_scores(bundle, found)).mean())
 
 
-def _warnings(old: Bundle, new: Bundle, refitted: bool) -> Iterator[str]:
+def _reach(values: Array | float, usual: Array) -> Array:
+    """How far above the usual scores, in their interquartile range: any detector's on one scale."""
+    low, median, high = np.quantile(usual, [0.25, 0.5, 0.75])
+    return np.asarray((values - median) / (high - low or 1))
+
+
+def _strangest(found: Extraction, scores: Array) -> str:
+    return ", ".join(repr(str(found.rows[i].sample.path)) for i in np.argsort(-scores)[:3])
+
+
+def _on_accuracy(old: Bundle, new: Bundle) -> Iterator[str]:
     before, after = old.manifest.accuracy, new.manifest.accuracy
     if after is None and new.manifest.task.classifies:
         yield (
@@ -137,10 +155,41 @@ def _warnings(old: Bundle, new: Bundle, refitted: bool) -> Iterator[str]:
             f"The classifier is right on {after:.1%} of these images, and was on {before:.1%} "
             "before. The new bundle would accept its wrong answers: retrain it, and do not deploy."
         )
+
+
+def _on_odd_images(old: Bundle, reviewed: Extraction) -> Iterator[str]:
+    """By the old detector, since one that was fitted on odd images takes them for normal."""
+    usual, scores = old.calibration.scores[old.manifest.detector].values, _scores(old, reviewed)
+    odd = _reach(scores, scores) > _reach(usual.max(), usual)
+    if odd.sum() > max(2, _ODD_SHARE * len(odd)):
+        yield (
+            f"{odd.sum():,} of the {len(odd):,} reviewed images are far stranger than the rest, "
+            f"such as {_strangest(reviewed, scores)}. The new bundle takes their like for normal, "
+            "and misses much else for it. If they do not belong, remove them and run this again."
+        )
+
+
+def _on_threshold(old: Bundle, new: Bundle, held_out: Extraction, refitted: bool) -> Iterator[str]:
     name = old.manifest.detector
-    highest = np.quantile(old.calibration.scores[name].values, 0.999)
-    if not refitted and new.manifest.detectors[name].threshold > highest:
+    before, after = (bundle.calibration.scores[name].values for bundle in (old, new))
+    was, now = (bundle.threshold(name).value for bundle in (old, new))
+    if not refitted and now > np.quantile(before, 0.999):
         yield (
             "The new threshold is above nearly each score of the old site, so the guard now "
             "misses much that it caught. --refit teaches the detector the new site instead."
         )
+    elif _reach(now, after) > _REACH_SLACK * _reach(was, before) > 0:
+        yield (
+            f"A few images hold the new threshold far above the usual scores, such as "
+            f"{_strangest(held_out, after)}. The guard will miss more than the old one did: "
+            "check those, and review more patients."
+        )
+
+
+def _on_catch(flagged: Sequence[tuple[str, float, float]]) -> Iterator[str]:
+    for name, before, after in flagged:
+        if after < before - _CATCH_SLACK:
+            yield (
+                f"The new bundle catches {after:.0%} of {name}, and the old one caught "
+                f"{before:.0%}. Odd images among the reviewed ones do that, and so do too few."
+            )

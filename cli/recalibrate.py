@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 from cli import options
 from cli.terminal import track
+from oodgate import Limits
 from oodgate.data import Dataset
-from oodgate.imaging import Limits
 from oodgate.runtime import Device
 
 _AS_BEFORE = "the old bundle's"
@@ -33,24 +33,19 @@ def recalibrate(
     ] = None,
     group_pattern: options.GroupPatternOption = None,
     device: options.DeviceOption = Device.AUTO,
-    max_unreadable: options.MaxUnreadableOption = 0.05,
-    max_bytes: options.MaxBytesOption = Limits().max_bytes,
-    max_pixels: options.MaxPixelsOption = Limits().max_pixels,
-    max_voxels: options.MaxVoxelsOption = Limits().max_voxels,
-    max_unpacked_bytes: options.MaxUnpackedOption = Limits().max_unpacked_bytes,
+    max_unreadable: options.MaxUnreadableOption = options.MAX_UNREADABLE,
+    limits: options.LimitsGroup = Limits(),
 ) -> None:
     """Make a bundle for a new site or scanner from an old one, and show what changed."""
     import calibration as offline
     from cli.summary import show_change
 
     pattern = options.pattern(group_pattern)
-    choices: dict[str, object] = {
-        "keep": keep,
-        "confidence": confidence,
-        "device": device,
-        "max_unreadable": max_unreadable,
-        "limits": options.limits(max_bytes, max_pixels, max_voxels, max_unpacked_bytes),
-    }
+    promise = {"keep": keep, "confidence": confidence}
+    choices = offline.Options.model_validate(
+        {"device": device, "max_unreadable": max_unreadable, "limits": limits}
+        | {name: value for name, value in promise.items() if value is not None}
+    )
     change = offline.recalibrate(
         bundle,
         calibration=Dataset.open(calibration, pattern),
@@ -58,7 +53,7 @@ def recalibrate(
         refit=refit,
         train=[Dataset.open(path, pattern) for path in train or ()],
         ood=[Dataset.open(path) for path in ood or ()],
-        choices={name: value for name, value in choices.items() if value is not None},
+        options=choices,
         track=track,
     )
     show_change(change, out)

@@ -62,8 +62,8 @@ def rehearse(client: httpx.Client, cases: Sequence[Case], source: str, rate: flo
     for number, case in enumerate(track(cases, source), 1):
         # A new name each time, since the service counts a case only once.
         headers = {b"X-Source": source.encode(), b"X-Case": uuid.uuid4().hex.encode()}
-        for count, sample in enumerate(case, 1):
-            headers[b"X-Case-Complete"] = b"true" if count == len(case) else b"false"
+        for place, sample in enumerate(case, 1):
+            headers[b"X-Case-Complete"] = b"true" if place == len(case) else b"false"
             time.sleep(max(0, start + counts.total() / rate - time.monotonic()) if rate else 0)
             counts[_send(client, sample, headers)] += 1
         if alarmed:
@@ -110,9 +110,11 @@ def _send(client: httpx.Client, sample: Sample, headers: dict[bytes, bytes]) -> 
 def _status(client: httpx.Client, source: str) -> SourceStatus:
     reply = client.get("/v1/shift")
     if reply.status_code == httpx.codes.UNAUTHORIZED:
-        raise OptionError("the service needs a valid key: give --api-key or OODGATE_CLIENT_KEY")
-    if not reply.is_success:
-        raise SetupError(f"{reply.url} answers {reply.status_code}; is that an oodgate service?")
-    sources = Shift.model_validate_json(reply.content).sources
+        raise OptionError("the service needs a valid key: give --api-key or OODGATE_API_KEY")
+    try:
+        sources = Shift.model_validate_json(reply.content).sources
+    except ValidationError as error:
+        answer = f"{reply.url} answers {reply.status_code} with no alarm's state"
+        raise SetupError(f"{answer}; is that an oodgate service?") from error
     unseen = SourceStatus(source=source, state="unknown")
     return next((status for status in sources if status.source == source), unseen)

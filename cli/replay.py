@@ -12,7 +12,9 @@ from oodgate.data import Dataset
 
 def replay(
     data: Annotated[list[Path], Argument(help="Images, folders or CSV lists.")],
-    url: Annotated[str, Option(help="The running service.")] = "http://127.0.0.1:3000",
+    url: Annotated[
+        str, Option(envvar="OODGATE_URL", help="The running service.")
+    ] = "http://127.0.0.1:3000",
     source: Annotated[str, Option(help="The source to send as.")] = "replay",
     mix: Annotated[
         str | None,
@@ -25,7 +27,7 @@ def replay(
     seed: Annotated[int, Option(min=0, help="Of the shuffle.")] = 0,
     group_pattern: options.GroupPatternOption = None,
     api_key: Annotated[
-        str | None, Option(envvar="OODGATE_CLIENT_KEY", help="If it needs one.")
+        str | None, Option(envvar="OODGATE_API_KEY", help="If it needs one.")
     ] = None,
 ) -> None:
     """Send images to a running service, shuffled, to rehearse an alarm. A patient is one case."""

@@ -1,8 +1,10 @@
+import re
+
 import numpy as np
 import pytest
 
 from oodgate import Guard
-from tests.support.pictures import encode, normal, normal_files, write_class_folders
+from tests.support.pictures import encode, normal, normal_files, strange, write_class_folders
 
 
 def other_site(seed):
@@ -68,6 +70,28 @@ def test_a_refit_leaves_enough_patients_to_certify(recalibrate):
 def test_a_classifier_that_fails_at_the_new_site_is_not_passed_over(recalibrate):
     _, printed = recalibrate(make=lambda seed: other_site(seed + (seed % 2)))
     assert "right on 50.0% of these images, and was on 100.0% before" in printed
+
+
+def test_odd_images_among_the_reviewed_ones_are_named_with_no_ood_data(recalibrate):
+    _, printed = recalibrate("--refit", make=lambda seed: (strange if seed < 20 else normal)(seed))
+    named = re.search(r"(\d+) of the 300 reviewed images are far .*?/(\d+)\.png", printed)
+    assert int(named[1]) == pytest.approx(20, abs=3)
+    assert int(named[2]) < 20
+
+
+def test_a_threshold_that_a_few_images_hold_up_is_not_passed_over(recalibrate, train_folder):
+    def make(seed):
+        return strange(seed) if seed == 7 else normal(seed)
+
+    _, printed = recalibrate("--train", train_folder, make=make, count=60)
+    assert re.search(
+        r"hold the new threshold far above the usual scores, such as \S+/7.png", printed
+    )
+
+
+def test_only_the_given_terms_of_the_promise_change(recalibrate, guard):
+    promise = recalibrate("--keep=0.9", count=60)[0].manifest.promise
+    assert (promise.keep, promise.confidence) == (0.9, guard.manifest.promise.confidence)
 
 
 def test_the_old_bundle_is_not_overwritten(run, bundle, calibration_folder):
