@@ -53,11 +53,14 @@ def serve(
     max_queue: Annotated[
         int, _setting("MAX_QUEUE", "Requests in a worker; more get 429.", _LIMITS)
     ] = _DEFAULT.max_queue,
+    max_queue_bytes: Annotated[
+        int, _setting("MAX_QUEUE_BYTES", "Of all uploads in a worker; more get 429.", _LIMITS)
+    ] = _DEFAULT.max_queue_bytes,
     max_sources: Annotated[
         int, _setting("MAX_SOURCES", "Further ones count as `other`.", _LIMITS)
     ] = _DEFAULT.max_sources,
     upload_timeout: Annotated[
-        float, _setting("UPLOAD_TIMEOUT", "Seconds that an upload may take.", _LIMITS)
+        float, _setting("UPLOAD_TIMEOUT", "Seconds for headers, and for a body.", _LIMITS)
     ] = _DEFAULT.upload_timeout,
     state: Annotated[
         Path | None, _setting("STATE", "The log's folder. Default: one for each bundle.", _LOG)

@@ -6,14 +6,17 @@ fetches a URL that is sent in its place.
 
 import asyncio
 import logging
+import resource
 
 import bentoml
 from bentoml._internal.server.http import traffic
 from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
+from uvicorn.config import HTTP_PROTOCOLS
 
 from oodgate.errors import LogError
 from service.app import create_app
+from service.connections import Connection
 from service.gate import Gate
 from service.loader import Loader
 from service.log.database import LaterSchemaError
@@ -26,6 +29,9 @@ settings = Settings()
 # BentoML's time-out has no off switch, and keeps a timer of a kilobyte long after each request.
 # Uploads and the log have deadlines of their own.
 setattr(traffic, "TimeoutMiddleware", lambda app, timeout: app)  # noqa: B010 (mypy bars `=`)
+# BentoML passes no choice of protocol on to uvicorn, which reads this table after this import.
+HTTP_PROTOCOLS["auto"] = "service.connections:Connection"
+Connection.patience = settings.upload_timeout
 
 
 @bentoml.service(
@@ -56,6 +62,7 @@ class Oodgate:
         database.close()
 
     def __init__(self) -> None:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold pixels
         threadpool_limits(1, "blas")  # NumPy's threads would compete with ONNX Runtime's
         self.gate = Gate(settings)
         self.app = create_app(self.gate)

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
+
+from starlette.requests import Request
 
 from oodgate import Cause, Guard, RefusalError, Verdict
 from oodgate.errors import LogError
@@ -22,6 +24,7 @@ from service.settings import Settings
 from service.shift.status import Alarm, Shift
 from service.shift.watch import Watch
 from service.state import open_state
+from service.uploads import Uploads
 
 Answered = tuple[Watch, Sender, list[Judged]]
 Result = TypeVar("Result")
@@ -43,6 +46,7 @@ class Gate:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.metrics = Metrics()
+        self.uploads = Uploads(settings)
         self._loader = Loader(settings)
         guard = self._loader.load()
         self._database, self._case_key = open_state(settings, guard.bundle_id)
@@ -53,10 +57,13 @@ class Gate:
         self._watching = Lane("keep the shift alarm", deadline=5)  # within a scrape's 10 s
         self._reading = Lane("read the log", deadline=30)
 
-    def check_room(self) -> None:
-        if self._queued >= self.settings.max_queue:
-            message = f"{self._queued} requests are ahead of this one; send it again in a second"
-            raise RefusalError(Cause.OVERLOADED, message)
+    @asynccontextmanager
+    async def admit(self, request: Request, most: int = 1) -> AsyncIterator[list[bytes]]:
+        """The request's files, if the queue has room for them."""
+        self._check_room()
+        async with self.uploads.files(request, most) as files:
+            self._check_room()  # again: a slow upload must hold no place in the queue
+            yield files
 
     async def judge(
         self, files: list[bytes], sender: Sender, stopwatch: Stopwatch, masks: bool = False
@@ -65,8 +72,8 @@ class Gate:
         served = self.served
         with self._in_queue():
             judged = await served.judge(files, stopwatch, masks)
-        with stopwatch.stage("log"):
-            await self._records.submit((served.watch, sender, judged))
+        await self._records.submit((served.watch, sender, judged))
+        stopwatch.lap("log")
         sources = [served.watch.label(sender.source_of(origin)) for _, origin in judged]
         for source, (outcome, _) in zip(sources, judged, strict=True):
             self.metrics.count(served.guard, source, outcome)
@@ -121,6 +128,11 @@ class Gate:
             await self._watching.run(partial(forget, self._database, self.settings.retention_days))
         if self.settings.follow and (guard := await asyncio.to_thread(self._loader.load_changed)):
             self._serve(guard)
+
+    def _check_room(self) -> None:
+        if self._queued >= self.settings.max_queue:
+            message = f"{self._queued} requests are ahead of this one; send it again in a second"
+            raise RefusalError(Cause.OVERLOADED, message)
 
     @contextmanager
     def _in_queue(self) -> Iterator[None]:

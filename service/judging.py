@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from oodgate import Guard, RefusalError, Verdict
 from oodgate.guard import Prepared
-from oodgate.imaging import Origin
+from oodgate.imaging import Image, Origin
 from oodgate.runtime.network import batches
 from service.batcher import Batcher
 from service.metrics import Metrics, Stopwatch
@@ -37,12 +37,12 @@ class Judge:
             return [await self.whole(partial(self._study, f, stopwatch, masks)) for f in files]
         loop, judged = asyncio.get_running_loop(), []
         for part in batches(files):
-            with stopwatch.stage("decode"):
-                jobs = [loop.run_in_executor(self._decoders, self._guard.prepare, f) for f in part]
-                prepared = [await job for job in jobs]
-            with stopwatch.stage("model"):
-                turns = [(self._passes.submit(image), image.origin) for image in prepared]
-                judged += [(await turn, origin) for turn, origin in turns]
+            jobs = [loop.run_in_executor(self._decoders, self._guard.prepare, f) for f in part]
+            prepared = [await job for job in jobs]
+            stopwatch.lap("decode")
+            turns = [(self._passes.submit(image), image.origin) for image in prepared]
+            judged += [(await turn, origin) for turn, origin in turns]
+            stopwatch.lap("model")
         return judged
 
     async def whole(self, work: Callable[[], Result]) -> Result:
@@ -58,15 +58,16 @@ class Judge:
     def _study(self, file: bytes, stopwatch: Stopwatch, with_mask: bool) -> Judged:
         origin = Origin()
         try:
-            with stopwatch.stage("decode"):
-                image = self._guard.read(file)
+            image = self._guard.read(file)
             origin = image.origin
-            with stopwatch.stage("model"):
-                if not with_mask:
-                    return self._guard.predict(image), origin
-                verdict, mask = self._guard.segment(image)
-                return MaskedVerdict(
-                    **dict(verdict), mask=base64.b64encode(mask.nifti()).decode()
-                ), origin
+            stopwatch.lap("decode")
+            verdict = self._masked(image) if with_mask else self._guard.predict(image)
+            stopwatch.lap("model")
+            return verdict, origin
         except RefusalError as refusal:  # whose traceback holds the voxels
+            stopwatch.lap("decode")
             return RefusalError(refusal.cause, refusal.message), origin
+
+    def _masked(self, image: Image) -> MaskedVerdict:
+        verdict, mask = self._guard.segment(image)
+        return MaskedVerdict(**dict(verdict), mask=base64.b64encode(mask.nifti()).decode())

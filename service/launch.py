@@ -10,6 +10,8 @@ from tempfile import TemporaryDirectory
 from oodgate import SetupError
 from service.settings import Settings
 
+_MEMORY = "/dev/shm"  # Linux has it
+
 
 def launch(settings: Settings, host: str, port: int) -> None:
     """Serve until a signal stops it. Raises before it listens if the bundle cannot be served."""
@@ -19,7 +21,9 @@ def launch(settings: Settings, host: str, port: int) -> None:
     state = settings.state and settings.state.absolute()
     settings = settings.model_copy(update={"bundle": bundle, "state": state})
     # The workers keep their counters in files under BentoML's home, which two servers cannot share.
-    with TemporaryDirectory(prefix="oodgate-") as home:
+    # They map them into memory, so on a full disk a new series would kill a worker with SIGBUS.
+    memory = _MEMORY if os.access(_MEMORY, os.W_OK) else None
+    with TemporaryDirectory(prefix="oodgate-", dir=memory) as home:
         os.environ.update(settings.environment(), BENTOML_HOME=home)
         import bentoml
         from bentoml._internal.log import configure_server_logging

@@ -5,8 +5,6 @@ without bound: sources are capped, and all other labels come from the bundle or 
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -23,12 +21,12 @@ class Stopwatch:
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
+        self._last = time.perf_counter()
 
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[name] += time.perf_counter() - start
+    def lap(self, stage: str) -> None:
+        """The time since the last lap was spent in this stage."""
+        start, self._last = self._last, time.perf_counter()
+        self.seconds[stage] += self._last - start
 
 
 class Metrics:

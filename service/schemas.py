@@ -61,6 +61,7 @@ class RequestLimits(Record):
     max_unpacked_bytes: int
     max_files: int
     max_queue: int
+    max_queue_bytes: int
     upload_timeout: float
 
 

@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     max_unpacked_bytes: PositiveInt = Limits().max_unpacked_bytes
     max_files: PositiveInt = 256
     max_queue: PositiveInt = 32
+    max_queue_bytes: PositiveInt = 2**30
     upload_timeout: PositiveFloat = 60
 
     state: Path | None = None

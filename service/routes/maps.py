@@ -7,7 +7,6 @@ from fastapi import APIRouter, Request, Response
 from oodgate import Guard
 from service.gate import Gate
 from service.routes.predictions import BINARY, takes
-from service.uploads import read_files
 
 Format = Literal["png", "nifti"]
 
@@ -41,10 +40,8 @@ def router(gate: Gate) -> APIRouter:
         With `format=png`, a stack gives its hottest slice. Nothing is logged or counted towards
         the alarm, since flagged images are the ones that people ask about.
         """
-        gate.check_room()
-        (file,) = await read_files(request, gate.settings, most=1)
-        gate.check_room()
-        return await gate.examine(lambda guard: _explained(guard, file, format))
+        async with gate.admit(request) as (file,):
+            return await gate.examine(lambda guard: _explained(guard, file, format))
 
     return routes
 

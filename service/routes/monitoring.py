@@ -14,7 +14,6 @@ from service.gauges import Gauges
 from service.log import reading
 from service.schemas import Acknowledgement
 from service.shift.status import Alarm, Shift
-from service.uploads import read_json
 
 _ACKNOWLEDGEMENT = {"application/json": {"schema": Acknowledgement.model_json_schema()}}
 logger = logging.getLogger("bentoml.oodgate")
@@ -35,7 +34,7 @@ def router(gate: Gate, access: Access) -> APIRouter:
     )
     async def acknowledge(request: Request) -> Alarm:
         """End a source's alarm and restart its charts. If the shift goes on, it alarms again."""
-        given = await read_json(request, Acknowledgement, gate.settings)
+        given = await gate.uploads.json(request, Acknowledgement)
         alarm = await gate.acknowledge(given.source, given.operator, given.note)
         if alarm is None:
             raise HTTPException(409, f"the source {given.source!r} has no alarm")

@@ -10,7 +10,7 @@ from service.judging import Outcome
 from service.metrics import Stopwatch
 from service.origins import Sender
 from service.schemas import BatchReply, ErrorReply, MaskedVerdict
-from service.uploads import FIELD, read_files
+from service.uploads import FIELD
 
 BINARY = {"type": "string", "format": "binary"}
 _HEADERS = {
@@ -27,31 +27,29 @@ def router(gate: Gate) -> APIRouter:
         sender, stopwatch = Sender(), Stopwatch()
         try:
             sender = Sender.of(request.headers)
-            gate.check_room()
-            with stopwatch.stage("upload"):
-                files = await read_files(request, gate.settings, most)
-            gate.check_room()  # again: a slow upload must hold no place in the queue
+            async with gate.admit(request, most) as files:
+                stopwatch.lap("upload")
+                return await gate.judge(files, sender, stopwatch, masks)
         except RefusalError as refusal:
             await gate.refuse(sender, refusal)
             raise
-        return await gate.judge(files, sender, stopwatch, masks)
+
+    async def judge_one(request: Request, masks: bool = False) -> Verdict:
+        (outcome,) = await judge(request, 1, masks)
+        if isinstance(outcome, RefusalError):
+            raise outcome
+        return outcome
 
     @routes.post("/v1/predict", openapi_extra=takes(BINARY))
     async def predict(request: Request) -> Verdict:
         """Classify one image and say whether to trust the class. The content decides the format."""
-        (outcome,) = await judge(request, most=1)
-        if isinstance(outcome, RefusalError):
-            raise outcome
-        return outcome
+        return await judge_one(request)
 
     @routes.post("/v1/segment", openapi_extra=takes(BINARY), response_model=MaskedVerdict)
     async def segment(request: Request) -> Verdict:
         """Judge one volume, and give the segmentation model's mask with the verdict."""
         gate.served.guard.check_gives(mask=True)
-        (outcome,) = await judge(request, most=1, masks=True)
-        if isinstance(outcome, RefusalError):
-            raise outcome
-        return outcome
+        return await judge_one(request, masks=True)
 
     @routes.post("/v1/predict/batch", openapi_extra=takes({"type": "array", "items": BINARY}))
     async def predict_batch(request: Request) -> BatchReply:

@@ -22,6 +22,11 @@ def postgres():
         yield server
 
 
+@pytest.fixture
+def shared_log(postgres):
+    return {"OODGATE_LOG_URL": postgres.new_database(), "OODGATE_CASE_KEY": "one for all"}
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database(request, tmp_path):
     if request.param == "sqlite":

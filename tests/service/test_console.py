@@ -1,5 +1,8 @@
 """The console in Chromium, behind keys."""
 
+import csv
+from contextlib import contextmanager
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -24,6 +27,12 @@ def server(bundle, tmp_path_factory):
 
 @pytest.fixture
 def page(server):
+    with console(server) as page:
+        yield page
+
+
+@contextmanager
+def console(server):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program("chromium"))
         page = browser.new_page(http_credentials={"username": "", "password": "user"})
@@ -96,3 +105,20 @@ def test_a_service_that_does_not_answer_is_not_shown_as_well(page):
     expect(page.locator("#served")).to_contain_text("on cpu")
     page.route("**/v1/**", lambda route: route.abort())
     expect(page.locator("#summary")).to_contain_text("does not answer")
+
+
+def test_class_names_stay_text_in_the_console_the_metrics_and_the_log(
+    model, unlabelled, run, tmp_path
+):
+    names = HOSTILE, '=1+"\\n"} 9', "'); DROP TABLE oodgate_decisions; --"
+    run("calibrate", model, *unlabelled, f"--classes={','.join(names)}", "--out", tmp_path / "b")
+    with serving(tmp_path / "b", f"--state={tmp_path}") as server, console(server) as page:
+        for name, file in zip(names, normal_files(3), strict=True):
+            page.set_input_files("#file", {"name": HOSTILE, "mimeType": "", "buffer": file})
+            expect(page.locator("#result h3")).to_contain_text(name)
+            expect(page.locator("#decisions")).to_contain_text(name)
+            assert server.metric("oodgate_predictions_total", label=name) == 1
+        expect(page.locator("img[src=x]")).to_have_count(0)
+    run("log", tmp_path, "--out", tmp_path / "log.csv")
+    rows = csv.DictReader((tmp_path / "log.csv").read_text().splitlines())
+    assert [row["label"] for row in rows] == [names[0], f"'{names[1]}", names[2]]

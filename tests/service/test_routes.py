@@ -1,5 +1,3 @@
-import http.client
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -63,13 +61,6 @@ def test_a_bad_upload_is_refused_and_counted_by_its_cause(service, upload, statu
     reply = service.client.post("/v1/predict", **upload)
     assert (reply.status_code, reply.json()["error"]["code"]) == (status, code)
     assert service.metric("oodgate_refusals_total", cause=code) == before + 1
-
-
-def test_an_upload_that_stalls_is_timed_out(service):
-    connection = http.client.HTTPConnection("127.0.0.1", service.client.base_url.port, timeout=30)
-    connection.request("POST", "/v1/predict", PNG[:9], {"content-length": str(len(PNG))})
-    reply = connection.getresponse()
-    assert (reply.status, json.load(reply)["error"]["code"]) == (408, "upload_timeout")
 
 
 def test_bad_uploads_harm_no_request_beside_them(service):

@@ -111,7 +111,8 @@ def running(command, port, *, ready="/readyz", env=None, cwd=None):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def serving(bundle, *flags, **options):
+def serving(bundle, *flags, under=(), **options):
+    """`under` is a command that runs the service, as strace does."""
     port = free_port()
-    command = [sys.executable, "-m", "cli", "serve", bundle, f"--port={port}", *flags]
+    command = [*under, sys.executable, "-m", "cli", "serve", bundle, f"--port={port}", *flags]
     return running(command, port, **options)

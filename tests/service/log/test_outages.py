@@ -1,61 +1,26 @@
 """Two replicas on one PostgreSQL, and what they do when a part fails."""
 
-import csv
 import math
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
-import httpx
-import pytest
-
+from tests.support.load import assert_right, logged_ids, under_load
 from tests.support.pictures import normal_files, strange_files
 from tests.support.programs import serving, wait_for
 
 
-@pytest.fixture
-def shared_log(postgres):
-    return {"OODGATE_LOG_URL": postgres.new_database(), "OODGATE_CASE_KEY": "one for all"}
-
-
-def logged_ids(run, log, tmp_path):
-    run("log", log, "--out", tmp_path / "log.csv")
-    return {row["id"] for row in csv.DictReader((tmp_path / "log.csv").read_text().splitlines())}
-
-
-def answers_until_killed(server):
-    ids = []
-
-    def send():
-        with suppress(httpx.TransportError):
-            while True:
-                ids.extend(reply["id"] for reply in server.send(normal_files(1), "busy"))
-
-    with ThreadPoolExecutor(4) as pool:
-        senders = [pool.submit(send) for _ in range(4)]
-        wait_for(lambda: len(ids) > 100 or any(sender.done() for sender in senders))
-        server.kill()
-    assert len(ids) > 100
-    return set(ids)
-
-
-def test_an_answered_verdict_survives_kill_9_in_sqlite(bundle, run, tmp_path):
-    with serving(bundle, f"--state={tmp_path}") as server:
-        answered = answers_until_killed(server)
-    assert answered <= logged_ids(run, tmp_path, tmp_path)
-
-
-def test_replicas_agree_and_killing_one_loses_no_verdict(bundle, shared_log, run, tmp_path):
+def test_replicas_agree_and_killing_one_loses_no_verdict(bundle, guard, shared_log):
     with serving(bundle, env=shared_log) as one, serving(bundle, env=shared_log) as two:
         for number, file in enumerate(strange_files(8)):
             (one, two)[number % 2].send([file], "ct")
             (one, two)[number % 2].send([file], "mr", case="the same study")
         assert one.source("ct") == two.source("ct")
         assert (one.source("ct")["state"], two.source("mr")["cases"]) == ("alarm", 1)
-        answered = answers_until_killed(one)
+        with under_load(one) as load:
+            one.kill()
         assert two.source("ct")["state"] == "alarm"
         assert "secret" not in two.log
-    assert answered <= logged_ids(run, shared_log["OODGATE_LOG_URL"], tmp_path)
+    assert_right(load, guard)
+    assert load.ids <= logged_ids(shared_log["OODGATE_LOG_URL"])
 
 
 def assert_predicts_blind(server):
@@ -100,16 +65,14 @@ def test_predictions_go_on_while_postgresql_hangs(bundle, postgres, shared_log):
         assert_recovers(server)
 
 
-def test_recording_resumes_as_soon_as_a_stall_is_over(bundle, run, tmp_path):
+def test_recording_resumes_as_soon_as_a_stall_is_over(bundle, tmp_path):
     with serving(bundle, f"--state={tmp_path}") as server:
         log = sqlite3.connect(tmp_path / "decisions.sqlite", isolation_level=None)
         log.execute("BEGIN IMMEDIATE")
         (stalled,) = server.send(normal_files(1))
         log.execute("COMMIT")
-        wait_for(lambda: stalled["id"] in logged_ids(run, tmp_path, tmp_path))
-        assert {r["id"] for r in server.send(normal_files(5))} <= logged_ids(
-            run, tmp_path, tmp_path
-        )
+        wait_for(lambda: stalled["id"] in logged_ids(tmp_path))
+        assert {r["id"] for r in server.send(normal_files(5))} <= logged_ids(tmp_path)
 
 
 def test_an_export_creates_nothing_in_a_database_that_has_no_log(postgres, run, tmp_path):

@@ -1,0 +1,107 @@
+"""What the service keeps of a patient, and where it connects, seen from outside by strace."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from sqlalchemy import make_url
+
+from tests.support.dicoms import dicom, report, zipped
+from tests.support.pictures import normal, strange
+from tests.support.programs import program, serving
+
+NAMED = {
+    "PatientName": "Quixote^Jane",
+    "PatientID": "MRN424242",
+    "PatientBirthDate": "19310217",
+    "AccessionNumber": "ACC737373",
+    "StudyInstanceUID": "1.2.840.99999.5",
+}
+FILE_NAME = "Quixote_MRN424242.dcm"
+LARGE = np.kron(normal(1), np.ones((30, 30, 1), np.uint8))  # above the 1 MiB that would be spooled
+PIXELS = [normal(0), strange(0), LARGE]
+SCANS = [dicom(pixels, **NAMED) for pixels in PIXELS]
+REFUSED = [
+    SCANS[0][:-500],
+    dicom(normal(0), Modality="RTDOSE", **NAMED),
+    zipped({FILE_NAME: report()}),
+    zipped({FILE_NAME: SCANS[0]})[:-30],
+    f"{FILE_NAME} is no image".encode(),
+]
+SECRETS = [
+    *(text.lower().encode() for text in ("Quixote", *NAMED.values())),
+    *(pixels.tobytes()[:24].lower() for pixels in PIXELS),
+]
+
+
+def send_patients(server):
+    for file in (*SCANS, zipped({FILE_NAME: SCANS[0]}), *REFUSED):
+        for route in ("/v1/predict", "/v1/predict/batch", "/v1/explain"):
+            form, case = {"file": (FILE_NAME, file)}, {"X-Case": NAMED["PatientID"]}
+            server.client.post(route, content=file, params={"name": FILE_NAME})
+            server.client.post(route, files=form, headers=case)
+    server.client.get(f"/patients/{FILE_NAME}")
+    server.client.get(f"/{FILE_NAME}", headers={"Connection": "upgrade", "Upgrade": "websocket"})
+    assert server.metric("oodgate_predictions_total") == 16
+    assert server.metric("oodgate_refusals_total") == 20
+
+
+@pytest.fixture
+def traced(bundle, tmp_path, monkeypatch):
+    """Gives all that the service told, and its system calls before and after it was ready."""
+    for switch in ("ORT_DISABLE_TELEMETRY", "BENTOML_DO_NOT_TRACK"):
+        monkeypatch.delenv(switch)  # the service must set them by itself
+
+    def trace(calls, *flags, env=None):
+        out = tmp_path / "trace"
+        strace = [
+            program("strace"),
+            "--follow-forks",
+            "--seccomp-bpf",
+            f"--trace={calls}",
+            "-o",
+            out,
+        ]
+        with serving(bundle, *flags, under=strace, env=env) as server:
+            start = out.read_text()
+            send_patients(server)
+            pages = "/metrics", "/v1/decisions", "/v1/shift", "/v1/history"
+            told = [server.client.get(page).content for page in pages]
+            (service,) = psutil.Process(server.process.pid).children()
+            counters = Path(service.children()[0].environ()["PROMETHEUS_MULTIPROC_DIR"])
+            told += [path.read_bytes() for path in counters.iterdir()]
+            os.kill(service.pid, signal.SIGTERM)
+            server.process.wait(60)
+            return [*told, server.log.encode()], start, out.read_text().removeprefix(start)
+
+    return trace
+
+
+def test_no_name_id_or_pixel_is_kept_or_told(traced, tmp_path):
+    state, temporary = tmp_path / "state", tmp_path / "tmp"
+    temporary.mkdir()
+    env = {"TMPDIR": str(temporary), "PYTHONDONTWRITEBYTECODE": "1"}
+    told, _, calls = traced("openat", f"--state={state}", env=env)
+    kept = [path.read_bytes() for path in state.iterdir()]
+    assert [s for s in SECRETS if any(s in text.lower() for text in (*told, *kept))] == []
+    assert all(secret in b"".join(SCANS).lower() for secret in SECRETS)
+
+    # A file that was deleted again would have reached the disk all the same.
+    written = set(re.findall(r'openat\(\w+, "(.*?)", [A-Z_|]*O_(?:CREAT|TMPFILE)', calls))
+    counters = {path for path in written if re.match("/dev/shm/oodgate-.*db$", path)}
+    assert counters
+    assert {path for path in written - counters if Path(path).parent != state} == set()
+    assert list(temporary.iterdir()) == []
+
+
+def test_the_service_connects_to_nothing_but_its_database(traced, shared_log):
+    _, *calls = traced("connect,sendto,sendmsg,sendmmsg", env=shared_log)
+    addresses = set(re.findall(r"\{sa_family=AF_INET.*?\}", "".join(calls)))
+    port = make_url(shared_log["OODGATE_LOG_URL"]).port
+    assert addresses == {
+        f'{{sa_family=AF_INET, sin_port=htons({port}), sin_addr=inet_addr("127.0.0.1")}}'
+    }
