@@ -11,6 +11,7 @@ from torch import nn
 from classifiers.conversion import check_gradient, check_logits, logits_of, to_onnx, traced
 from classifiers.gradient import gradient_module
 from detectors import Array
+from oodgate.data.rules import class_indices
 from oodgate.errors import ModelError, OptionError
 from oodgate.imaging import Recipe
 from oodgate.imaging.probes import probe_tensors
@@ -92,5 +93,4 @@ def _check_card(card: ModelCard, outputs: int) -> None:
         return
     if len(card.classes) != count:
         raise OptionError(f"the model has {count} classes, but {len(card.classes)} are named")
-    if len({name.casefold() for name in card.classes} - {""}) < count:
-        raise OptionError(f"class names must be distinct and not empty, got {list(card.classes)}")
+    class_indices(card.classes)  # refuses names that calibration could not tell apart

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 Loss = Callable[[Tensor, Tensor], Tensor]
+_MISS_WEIGHT = 0.7
 
 
 def classification_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -31,15 +32,15 @@ def multilabel_loss(labels: Tensor, weighted: bool) -> Loss:
     return nn.BCEWithLogitsLoss(pos_weight=ratio if weighted else None)
 
 
-def segmentation_loss(logits: Tensor, labels: Tensor, beta: float = 0.7) -> Tensor:
+def segmentation_loss(logits: Tensor, labels: Tensor) -> Tensor:
     """Cross-entropy plus the focal Tversky loss, as in Vasiliuk et al. (arXiv:2306.13528).
 
-    A missed voxel weighs `beta` and a false one 1 - `beta`. The paper's focal exponent is 1.
+    A missed voxel weighs more than a false one. The paper's focal exponent is 1.
     The Tversky index is of the whole batch, for each class but the background.
     """
     logs = logits.contiguous().log_softmax(1).flatten(2)
     truth = torch.zeros_like(logs).scatter_(1, labels.flatten(1)[:, None], 1)
     found, wanted = logs[:, 1:].exp(), truth[:, 1:]
     hits, predicted, present = (part.sum((0, 2)) for part in (found * wanted, found, wanted))
-    tversky = (hits + 1) / ((1 - beta) * predicted + beta * present + 1)
+    tversky = (hits + 1) / ((1 - _MISS_WEIGHT) * predicted + _MISS_WEIGHT * present + 1)
     return nn.functional.nll_loss(logs, labels.flatten(1)) + 1 - tversky.mean()

@@ -10,8 +10,7 @@ from cli import options
 from cli.sets import open_foreign, without
 from cli.terminal import track
 from oodgate.bundle import load_bundle
-from oodgate.data import Dataset
-from oodgate.data.dataset import check_labels_occur
+from oodgate.data import Dataset, check_labels_occur
 from oodgate.imaging import Limits
 from oodgate.runtime import Device
 

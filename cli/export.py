@@ -10,6 +10,7 @@ from cli import options
 from cli.extras import require
 from cli.terminal import complain, show_fields
 from oodgate.data import Dataset
+from oodgate.data.rules import label_key
 from oodgate.errors import ModelError, OptionError
 from oodgate.imaging import Preprocessing, PreprocessingOptions, Recipe
 from oodgate.imaging.presets import PREPROCESSING, Benchmark
@@ -74,8 +75,8 @@ def _over(preset: PreprocessingOptions, chosen: PreprocessingOptions) -> Preproc
 
 
 def _check_order(names: Sequence[str], own: Sequence[str]) -> None:
-    places = {name.casefold(): place for place, name in enumerate(own)}
-    if any(places.get(name.casefold(), place) != place for place, name in enumerate(names)):
+    places = {label_key(name): place for place, name in enumerate(own)}
+    if any(places.get(label_key(name), place) != place for place, name in enumerate(names)):
         raise OptionError(
             f"the model's outputs are {list(own[:_SHOWN])}, in that order: --classes can rename "
             "them, and reordering would swap the answers"

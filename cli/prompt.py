@@ -11,6 +11,7 @@ from cli import options
 from cli.extras import require
 from cli.terminal import complain, show_fields, track
 from oodgate.data import Dataset
+from oodgate.data.rules import label_key
 from oodgate.errors import OptionError
 from oodgate.imaging import PreprocessingOptions
 
@@ -104,7 +105,7 @@ def prompt(
 
 def _class_names(text: str) -> tuple[str, ...]:
     names = options.names(text) or ()
-    if len(names) < 2 or "" in names or len({name.casefold() for name in names}) < len(names):
+    if len(names) < 2 or "" in names or len(set(map(label_key, names))) < len(names):
         raise OptionError(f"--classes needs two or more distinct names, got {list(names)}")
     return names
 

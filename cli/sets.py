@@ -7,8 +7,7 @@ from pathlib import Path
 
 from cli.terminal import complain
 from oodgate import DataError
-from oodgate.data import Dataset, Sample
-from oodgate.data.dataset import check_labels_occur
+from oodgate.data import Dataset, Sample, check_labels_occur
 
 
 def open_foreign(path: Path, pattern: re.Pattern[str] | None) -> Dataset:

@@ -73,8 +73,8 @@ class Detector(BaseModel):
     """The values of each setting that tuning tries."""
     needs_softmax: ClassVar[bool] = False
     """True if it makes no sense for a multilabel model."""
-    learns_from: ClassVar[tuple[str, ...]] = ()
-    """Which of `validation` and `ood` its `fit` reads, so that the user can be told."""
+    learns_from: ClassVar[tuple[Literal["validation", "ood"], ...]] = ()
+    """What its `fit` reads beside the training images, so that the user can be told."""
 
     def measure(self, network: Pass) -> Array | None:
         """(images, width): for a method that needs more than pooled maps. See `measured`."""

@@ -1,7 +1,8 @@
 """The neural relation graph (Kim, Yun and Song, arXiv:2301.12321).
 
-score = -sum_i r_i^power over the training images with r_i > 0.03
-r_i = max(0, cos(h, h_i)) <p, p_i>
+    score = -sum_i r_i^power,  r_i = max(0, cos(h, h_i)) <p, p_i>
+
+The sum is over the training images with r_i > 0.03.
 """
 
 import numpy as np

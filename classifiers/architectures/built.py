@@ -9,6 +9,7 @@ from statistics import fmean
 from PIL.Image import Image
 from torch import Tensor, nn
 
+from oodgate.data.rules import label_key
 from oodgate.runtime import ModelCard
 
 Size = tuple[int, int]
@@ -55,5 +56,5 @@ def central_crop(kept: int, resized: int) -> dict[str, object]:
 def named(classes: Iterable[object]) -> tuple[str, ...]:
     """A name that occurs twice, as ImageNet's "crane" does, gets its index after it."""
     names = [str(name) for name in classes]
-    counts = Counter(name.casefold() for name in names)
-    return tuple(f"{n} ({i})" if counts[n.casefold()] > 1 else n for i, n in enumerate(names))
+    counts = Counter(map(label_key, names))
+    return tuple(f"{n} ({i})" if counts[label_key(n)] > 1 else n for i, n in enumerate(names))

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, TypeVar
 
 from detectors import Array
 from oodgate.data import Dataset, Sample
-from oodgate.data.rules import class_indices
+from oodgate.data.rules import class_indices, label_key
 from oodgate.errors import DataError, RefusalError
 from oodgate.imaging import Limits, Preprocessing, decode
 
@@ -64,7 +64,7 @@ def samples_by_class(dataset: Dataset, classes: Sequence[str]) -> list[list[Samp
     index = class_indices(classes)
     by_class: list[list[Sample]] = [[] for _ in classes]
     for sample in dataset.samples:
-        if (label := (sample.label or "").casefold()) in index:
+        if (label := label_key(sample.label or "")) in index:
             by_class[index[label]].append(sample)
     if absent := [name for name, samples in zip(classes, by_class, strict=True) if not samples]:
         labels = sorted({sample.label for sample in dataset.samples if sample.label})

@@ -10,6 +10,7 @@ from classifiers.segmentation.scans import read_image, read_scan
 from classifiers.segmentation.unet import STRIDE
 from classifiers.segmentation.windows import Scan, Size
 from oodgate.data import Dataset
+from oodgate.data.rules import class_indices
 from oodgate.errors import DataError, OptionError
 from oodgate.imaging import PreprocessingOptions, Resize, VolumePreprocessing
 from oodgate.progress import Track
@@ -75,4 +76,5 @@ def _classes(scans: Sequence[Scan], names: Sequence[str] | None) -> tuple[str, .
             f"the masks have the labels 0 to {highest}, so --classes needs {highest + 1} names, "
             f"the background's first; got {len(names)}"
         )
+    class_indices(names or ())  # refuses names that calibration could not tell apart
     return tuple(names or ("background", *map(str, range(1, highest + 1))))
