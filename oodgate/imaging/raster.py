@@ -33,6 +33,8 @@ def decode_raster(data: bytes, kind: str, limits: Limits, *, stacks: bool = Fals
             check_single_frame(1 if stacks else 2)
             message = "an animated PNG is not read; send its frames as a TIFF or DICOM file"
             raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)
+        if kind == "PNG":  # decoding skips the checksums, and takes a tail of zeros for pixels
+            PngImagePlugin.PngImageFile(BytesIO(data)).verify()
         if kind == "JPEG":
             _check_scans(data)
         if is_deep_png(data):

@@ -5,13 +5,14 @@ import PIL.Image
 import pytest
 
 from oodgate.heat import HeatScale
-from oodgate.imaging import Image, Preprocessing
+from oodgate.imaging import Image, Limits, Preprocessing, decode
 from oodgate.imaging.image import Curve
 from oodgate.maps import HeatMap
 from oodgate.runtime import Tap
 from oodgate.runtime.inside import laid_out
 from oodgate.runtime.session import Session
 from tests.support.pictures import encode, normal, normal_files
+from tests.support.volumes import nifti, read_nifti
 
 
 def test_the_overlay_has_the_pictures_size_and_is_red_at_the_mark(guard):
@@ -57,6 +58,16 @@ def test_a_place_in_the_tensor_returns_to_its_place_in_the_picture(resize):
     heat = HeatMap.of(recipe(image), image, recipe).values
     centre = np.tensordot(np.indices(heat.shape), heat, 2) / heat.sum()
     assert centre == pytest.approx([25.5, 115.5], abs=0.3)
+
+
+@pytest.mark.parametrize("orientation", ["RAS", "LPS", "SLA", "PIR"])
+def test_the_map_of_a_one_slice_nifti_file_has_its_shape_and_affine(orientation):
+    file = nifti(normal(0)[..., :1], orientation)
+    image, sent = decode(file, Limits()), read_nifti(file)
+    recipe = Preprocessing(size=image.values.shape[:2], channels=1, mean=(0,), std=(1,))
+    heat = read_nifti(HeatMap.of(recipe(image), image, recipe).nifti())
+    assert heat.affine == pytest.approx(sent.affine)
+    assert heat.get_fdata() == pytest.approx(sent.get_fdata() / 255, abs=1e-6)
 
 
 @pytest.mark.parametrize(("size", "patch", "extra"), [((224, 224), 16, 1), ((224, 308), 14, 5)])

@@ -126,6 +126,13 @@ def test_a_compressed_stream_is_read_whole_or_refused(syntax):
     assert refusal(dicom_bytes(dataset)).cause is Cause.CORRUPT_IMAGE
 
 
+def test_a_truncated_baseline_jpeg_stream_is_refused():
+    stream = encode(normal(0), "JPEG", quality=100)
+    dataset = dicom_dataset(normal(0), "YBR_FULL", PixelData=encapsulate([stream[:-200]]))
+    dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    assert "no end marker" in refusal(dicom_bytes(dataset)).message
+
+
 @pytest.mark.parametrize("kept", [140, 400, 1000, -2])
 def test_a_truncated_file_is_refused_without_quoting_it(kept):
     refused = refusal(dicom(STORED, PatientName="Doe^Jane", PatientID="MRN123")[:kept])

@@ -1,8 +1,8 @@
 import signal
 import threading
+from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 
 from oodgate import Limits, RefusalError
@@ -42,9 +42,14 @@ def test_a_decoder_that_died_while_idle_costs_nothing(child):
     assert decode(FILE, Limits()).values.sum() == 66
 
 
-def test_an_idle_decoder_does_not_keep_a_scan(child):
-    before = psutil.Process(child.pid).memory_info().rss
-    scan = dicom(np.ones((200, 512, 512), np.uint8), "MONOCHROME2")
-    decode(scan, Limits(), stacks=True)
-    decode(FILE, Limits())
-    assert psutil.Process(child.pid).memory_info().rss - before < len(scan) / 2
+def test_a_decoder_that_has_bloated_starts_afresh_and_loses_no_job(tmp_path, monkeypatch):
+    leak = """
+import oodgate.imaging.dicom, oodgate.imaging.rations
+leaked, real = [], oodgate.imaging.dicom.only_frame
+oodgate.imaging.dicom.only_frame = lambda *job: leaked.append(bytes(300 * 2**20)) or real(*job)
+"""
+    (tmp_path / "sitecustomize.py").write_text(leak)
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{Path(isolation.__file__).parents[2]}")
+    monkeypatch.setattr(isolation, "_idle", [])
+    assert [decode(FILE, Limits()).values.sum() for _ in range(2)] == [66, 66]
+    isolation._close_idle()

@@ -61,6 +61,11 @@ def test_without_an_sform_the_qform_and_then_the_voxel_sizes_count():
     assert_allclose(np.linalg.norm(read(nifti(**stale)).affine[:3, :3], axis=0), [3, 2, 1.5])
 
 
+@pytest.mark.parametrize("row", [[0, 0, 1e30, 9], [0, 0, 1e-30, 9], [0, 0, 3, 1e30]])
+def test_an_affine_of_absurd_lengths_is_refused(row):
+    assert refusal(nifti(srow_z=row)) is Cause.CORRUPT_IMAGE
+
+
 def test_metres_become_millimetres():
     assert_allclose(read(nifti(xyzt_units=1 + 8)).affine[:3], 1000 * read(nifti()).affine[:3])
 

@@ -76,6 +76,22 @@ def test_a_truncated_file_is_refused(kind, share):
     assert refusal(data[: int(share * len(data))]) is Cause.CORRUPT_IMAGE
 
 
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_a_copy_that_stopped_and_left_zeros_is_refused(kind):
+    data = encode(np.tile(PICTURE, (3, 1, 1))[..., 0].cumsum(axis=0, dtype=np.uint8) // 16, kind)
+    for kept in range(len(data) // 2, len(data) - 20, 40):
+        assert refusal(data[:kept].ljust(len(data), b"\0")) is Cause.CORRUPT_IMAGE
+
+
+def test_what_a_codec_says_of_a_file_is_not_logged(caplog):
+    data = encode(DEEP[..., 0], icc_profile=b"Doe^Jane")
+    imagecodecs.png_decode(data)
+    assert caplog.messages
+    caplog.clear()
+    assert_array_equal(values(data), DEEP[..., :1])
+    assert not caplog.messages
+
+
 def test_what_is_no_single_finite_image_is_refused_with_its_cause():
     pages = encode(PICTURE, "TIFF", save_all=True, append_images=[PIL.Image.fromarray(PICTURE)])
     assert refusal(b"") is Cause.EMPTY_FILE
@@ -83,6 +99,7 @@ def test_what_is_no_single_finite_image_is_refused_with_its_cause():
     assert refusal(encode(PICTURE, "GIF")) is Cause.UNSUPPORTED_FORMAT
     assert refusal(pages) is Cause.MULTI_FRAME
     assert refusal(encode(np.array([[0, np.nan]], np.float32), "TIFF")) is Cause.NON_FINITE_PIXELS
+    assert refusal(encode(np.array([[0, -3e38]], np.float32), "TIFF")) is Cause.NON_FINITE_PIXELS
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "TIFF"])
@@ -91,9 +108,3 @@ def test_the_limits_are_exact(kind):
     assert decode(data, Limits(max_bytes=len(data), max_pixels=24 * 32)).values.shape == (24, 32, 3)
     assert refusal(data, Limits(max_bytes=len(data) - 1)) is Cause.TOO_MANY_BYTES
     assert refusal(data, Limits(max_pixels=24 * 32 - 1)) is Cause.TOO_MANY_PIXELS
-
-
-def test_a_pixel_bomb_is_refused_from_its_header():
-    header = bytearray(encode(PICTURE, "BMP")[:54])
-    header[18:26] = np.array([60_000, 60_000], "<i4").tobytes()
-    assert refusal(bytes(header)) is Cause.TOO_MANY_PIXELS

@@ -8,7 +8,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from oodgate import Cause, Limits, OptionError, RefusalError
-from oodgate.imaging import Image, Preprocessing, PreprocessingOptions, VolumePreprocessing, decode
+from oodgate.imaging import (
+    Image,
+    Intensity,
+    Preprocessing,
+    PreprocessingOptions,
+    VolumePreprocessing,
+    decode,
+)
+from oodgate.imaging.image import Curve
 from tests.support.dicoms import series, zipped
 from tests.support.volumes import AFFINE, nifti, scan
 
@@ -107,6 +115,19 @@ def test_what_does_not_fit_is_refused(image, cause, words):
     with pytest.raises(RefusalError, match=words) as refused:
         VolumePreprocessing(channels=1, spacing=(1, 1, 1))(image)
     assert refused.value.cause is cause
+
+
+def test_resampling_keeps_within_the_callers_limits():
+    recipe, file = VolumePreprocessing(channels=1, spacing=(0.5, 1, 1)), nifti(scan(0))
+    assert recipe(decode(file, Limits(max_voxels=2 * scan(0).size), stacks=True)).shape[1] == 40
+    with pytest.raises(RefusalError, match="at the model's spacing"):
+        recipe(decode(file, Limits(max_voxels=2 * scan(0).size - 1), stacks=True))
+
+
+@pytest.mark.parametrize("window", [(0, 1e-300), (-1e300, 1e300), (1e300, 2e300)])
+def test_a_window_beyond_float32_gives_finite_values(window):
+    image = replace(read(scan(0)), display=Curve.ramp(*window))
+    assert np.isfinite(Intensity().of_volume(image)).all()
 
 
 def test_a_slice_in_a_study_is_the_picture_that_it_is_alone_and_blank_ends_are_left_out():
