@@ -1,0 +1,109 @@
+"""The stored bundles: how each is made, and what is kept of its answers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cli.main import app
+from oodgate import Guard
+from tests.release import models
+from tests.release.inputs import CLASSES, picture, volume
+from tests.release.stored import ABSOLUTE, RELATIVE, write_json
+
+CALIBRATION, JUDGED = range(2000, 2060), range(3000, 3100)
+_WINDOW = "--intensity=window:0,1000"
+
+
+class Specimen(NamedTuple):
+    file: Callable
+    model: Callable | None
+    flags: str
+    also: str = ""
+    train: range = range(1000, 1030)
+
+
+# A new detector, or a new field of the manifest, gets a further specimen. These stay.
+SPECIMENS = {
+    "classifier": Specimen(
+        picture,
+        models.classifier_for_each_detector,
+        "--classes=red,green,blue",
+        also="msp,mls,energy,entropy,tempscale,gen,klm,openmax,mds,rmds,knn,she,residual,vim,react,"
+        "ash,scale,dice,fdbd,nnguide,relation,dropout,mdsens,odin,rankfeat,roughness,svd,mcm,gl-mcm",
+    ),
+    "two-classes": Specimen(
+        picture,
+        partial(models.classifier, outputs=1),
+        "--classes=no,yes --decision-threshold=0.3 --resize=crop --channel-order=bgr",
+    ),
+    "multilabel-slices": Specimen(
+        volume,
+        models.classifier,
+        f"--task=multilabel --slices --detector=knn {_WINDOW}",
+        train=range(1000, 1010),
+    ),
+    "segmentation": Specimen(
+        volume,
+        models.segmenter_for_each_detector,
+        _WINDOW,
+        also="entropy,volume,ensemble,mc-dropout,g-odin,mood-1",
+    ),
+    "no-model": Specimen(
+        volume, None, "--spacing=1.5,1.5,1.5", also="ihf-mah", train=range(1000, 1010)
+    ),
+}
+
+
+def write_bundle(folder, scratch):
+    """The bundle that the folder is named after, and its answers to two files."""
+    file, model, flags, also, train = SPECIMENS[folder.name]
+    arguments = [model(scratch)] if model else []
+    arguments += ["--train", write_set(scratch / "train", folder.name, train)]
+    arguments += ["--calibration", write_set(scratch / "calibration", folder.name, CALIBRATION)]
+    if also:
+        ood = write_set(scratch / "ood", folder.name, range(4000, 4010), strange=True)
+        arguments += ["--also", also, "--ood", ood]
+    arguments += [*flags.split(), "--device=cpu", "--out", folder / "bundle"]
+    app(["calibrate", *map(str, arguments)], standalone_mode=False)
+    guard = Guard.load(folder / "bundle", device="cpu")
+    write_json(folder / "verdicts.json", [_example(guard, file, s) for s in (False, True)])
+
+
+def write_set(folder, name, numbers, strange=False):
+    """A list with a patient for each file, so that the threshold is certified."""
+    folder.mkdir()
+    rows = ["path,patient,label"]
+    for number in numbers:
+        (folder / str(number)).write_bytes(SPECIMENS[name].file(number, strange))
+        rows.append(f"{number},{number},{CLASSES[number % 3] if name == 'classifier' else ''}")
+    (folder / "list.csv").write_text("\n".join(rows))
+    return folder / "list.csv"
+
+
+def answers(guard, file):
+    found = guard.predict(file).model_dump(mode="json", exclude={"id"})
+    if guard.manifest.heat:
+        _, heat, mask = guard.explain(file)
+        found["heat"] = {"greatest": float(heat.values.max()), "mean": float(heat.values.mean())}
+        if mask is not None:
+            found["mask_centre"] = np.argwhere(mask.values).mean(axis=0).tolist()
+    return found
+
+
+def _example(guard, file, strange):
+    """Without any flag or p-value that rounding could change."""
+    for number in JUDGED:
+        found = answers(guard, file(number, strange))
+        ood = found["ood"]
+        if ood["flagged"] == strange and not _is_near(ood["score"], guard.threshold.reference):
+            for name, opinion in found["detectors"].items():
+                if _is_near(opinion["score"], guard.manifest.detectors[name].threshold):
+                    del opinion["flagged"]
+            return {"input": {"number": number, "strange": strange}, "answers": found}
+    raise AssertionError(f"no file is clearly {'flagged' if strange else 'accepted'}")
+
+
+def _is_near(score, edges):
+    return np.isclose(score, edges, 2 * RELATIVE, 2 * ABSOLUTE).any()

@@ -1,0 +1,273 @@
+"""What users rely on, as one fact a line. A line that goes is a break, and a new one is not.
+
+So all that a caller must give stands on one line, and each thing that they may give on its own.
+Help texts, descriptions and annotations are left out.
+"""
+
+import inspect
+import json
+import tomllib
+from dataclasses import fields, is_dataclass
+from enum import Enum, EnumType
+from importlib import import_module
+from pathlib import Path
+from types import FunctionType
+from typing import Protocol, get_args, get_type_hints
+
+from prometheus_client.parser import text_string_to_metric_families
+from pydantic import BaseModel
+from typer.main import get_command
+
+from cli.main import app
+from detectors import DETECTORS
+from detectors.registry import ENTRY_POINT_GROUP
+from oodgate import Cause
+from service.settings import Settings
+from tests.release import logs
+from tests.release.inputs import picture, volume
+from tests.release.stored import FORMATS
+
+_ROOT = Path(__file__).parents[2]
+_PROJECT = tomllib.loads((_ROOT / "pyproject.toml").read_text())
+_PACKAGES = _PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+
+
+def commands(_):
+    for name, command in _commands("oodgate", get_command(app)):
+        hints = get_type_hints(command.callback) if command.callback else {}
+        arguments = [p for p in command.params if not p.opts[0].startswith("-")]
+        needed = [f"<{arguments.index(p) + 1}>" for p in arguments if p.required]
+        needed += sorted(p.opts[0] for p in command.params if p.required and p not in arguments)
+        yield " ".join([name, *needed])
+        for p in command.params:
+            own = [f"<{arguments.index(p) + 1}>"] if p in arguments else p.opts + p.secondary_opts
+            for spelling in own:
+                yield f"{name} {spelling}: {_takes(p)}"
+                yield from (f"{name} {spelling}={c}" for c in _choices(hints.get(p.name)))
+
+
+def variables(_):
+    yield from (f"OODGATE_{name.upper()}: the service" for name in Settings.model_fields)
+    for name, command in _commands("oodgate", get_command(app)):
+        for p in command.params:
+            names = [p.envvar] if isinstance(p.envvar, str) else p.envvar or ()
+            yield from (f"{variable}: {name}" for variable in names)
+
+
+def openapi(scratch):
+    with logs.serving(state=scratch) as client:
+        spec = client.get("/openapi.json").json()
+    for path, methods in spec["paths"].items():
+        for method, operation in methods.items():
+            yield from _operation(f"{method.upper()} {path}", operation)
+    for name, schema in spec["components"]["schemas"].items():
+        yield from _schema(name, schema, is_sent=False)
+
+
+def metrics(scratch):
+    with logs.serving(state=scratch) as client:
+        for number in range(12):  # some have no series until there is an alarm
+            client.post("/v1/predict", content=picture(number, strange=True))
+        client.get("/v1/shift")
+        families = list(text_string_to_metric_families(client.get("/metrics").text))
+    for family in families:
+        if family.name.startswith("oodgate_") and not family.name.endswith("_created"):
+            assert family.samples, f"{family.name} has no series: give it one above"
+            labels = {label for sample in family.samples for label in sample.labels} - {"le"}
+            name = family.name + "_total" * (family.type == "counter")
+            yield f"{name}{{{','.join(sorted(labels))}}} {family.type}"
+
+
+def error_codes(scratch):
+    yield from (f"cause {cause}" for cause in Cause)
+    keys = {"api_keys": "user", "operator_keys": "operator", "max_bytes": 5000}
+    ending = {"json": {"source": "quiet"}}
+    requests = {
+        "a wrong key": ("wrong", "GET", "/v1/info", {}),
+        "a user's key for an operator's": ("user", "POST", "/v1/shift/acknowledge", ending),
+        "no alarm to acknowledge": ("operator", "POST", "/v1/shift/acknowledge", ending),
+        "no such route": ("user", "GET", "/v1/nothing", {}),
+        "a wrong method": ("user", "GET", "/v1/predict", {}),
+        "a bad parameter": ("user", "GET", "/v1/decisions?count=0", {}),
+        "no mask in the bundle": ("user", "POST", "/v1/segment", {"content": picture(0)}),
+        "no file": ("user", "POST", "/v1/predict", {"content": b""}),
+        "no image": ("user", "POST", "/v1/predict", {"content": b"Some text."}),
+        "half an image": ("user", "POST", "/v1/predict", {"content": picture(0)[:500]}),
+        "a large file": ("user", "POST", "/v1/predict", {"content": volume(0)}),
+    }
+    with logs.serving(state=scratch, **keys) as client:
+        for name, (key, method, path, body) in requests.items():
+            reply = client.request(method, path, headers={"X-API-Key": key}, **body)
+            yield f"{name}: {reply.status_code} {reply.json()['error']['code']}"
+    (scratch / "broken").mkdir()
+    (scratch / "broken/decisions.sqlite").write_text("No database.")
+    with logs.serving(state=scratch / "broken") as client:
+        reply = client.get("/v1/decisions")
+        yield f"no log: {reply.status_code} {reply.json()['error']['code']}"
+
+
+def detectors(_):
+    yield f"entry points: {ENTRY_POINT_GROUP}"
+    for name, detector in DETECTORS.items():
+        yield name
+        yield from (f"{name}: {setting}" for setting in detector.model_fields)
+
+
+def columns(scratch):
+    """In their order, which a spreadsheet's formulas go by."""
+    (scan := scratch / "scan").write_bytes(volume(0))
+    score = ["score", FORMATS / "bundle-1/segmentation/bundle", scan, "--device=cpu"]
+    with logs.serving(state=scratch / "state") as client:
+        client.get("/v1/shift")
+    for name, arguments in {
+        "score": score,
+        "log": ["log", scratch / "state"],
+        "log --alarms": ["log", scratch / "state", "--alarms"],
+    }.items():
+        header = _header(arguments, scratch)
+        yield from (f"{name}: {place:2} {column}" for place, column in enumerate(header, 1))
+    more = _header([*score, "--maps", scratch / "maps", "--masks", scratch / "masks"], scratch)
+    yield from (f"score --maps --masks: {column}" for column in more)
+
+
+def python(_):
+    yield from (f"extra {name}" for name in _PROJECT["project"]["optional-dependencies"])
+    for top in _PACKAGES:
+        for file in (_ROOT / top).rglob("__init__.py"):
+            if "__all__" in file.read_text():
+                package = import_module(".".join(file.parent.relative_to(_ROOT).parts))
+                for name in package.__all__:
+                    yield from _public(f"{package.__name__}.{name}", getattr(package, name))
+
+
+SURFACES = {
+    surface.__name__.replace("_", "-"): surface
+    for surface in (commands, variables, openapi, metrics, error_codes, detectors, columns, python)
+}
+
+
+def _commands(name, command):
+    yield name, command
+    for own, inner in getattr(command, "commands", {}).items():
+        yield from _commands(f"{name} {own}", inner)
+
+
+def _takes(parameter):
+    if getattr(parameter, "is_flag", False):
+        kind = "a switch"
+    else:
+        kind = "values" if parameter.multiple or parameter.nargs == -1 else "a value"
+    return kind if parameter.default is None else f"{kind}, default {_value(parameter.default)}"
+
+
+def _choices(annotation):
+    if isinstance(annotation, EnumType):
+        yield from (member.value for member in annotation)
+    for inner in get_args(annotation):
+        yield from _choices(inner) if not isinstance(inner, str) else [inner]
+
+
+def _operation(name, operation):
+    parameters = {f"{p['in']} {p['name']}": p for p in operation.get("parameters", ())}
+    needed = sorted(key for key, p in parameters.items() if p.get("required"))
+    yield " ".join([name, f"({operation['operationId']})", *needed])
+    for key, parameter in parameters.items():
+        yield from _schema(f"{name} {key}", parameter["schema"], is_sent=True)
+    for media, body in operation.get("requestBody", {}).get("content", {}).items():
+        yield from _schema(f"{name} takes {media}", body["schema"], is_sent=True)
+    for status, reply in operation["responses"].items():
+        yield from (f"{name} {status} header {header}" for header in reply.get("headers", ()))
+        for media, body in reply.get("content", {}).items():
+            yield from _schema(f"{name} {status} {media}", body["schema"], is_sent=False)
+
+
+def _schema(name, schema, is_sent):
+    """A client breaks on a further field that it must send, but not on one that it receives."""
+    kind = _type(schema)
+    if is_sent and "default" in schema:
+        kind += f", default {json.dumps(schema['default'])}"
+    if is_sent and schema.get("required"):
+        kind += f" with {', '.join(sorted(schema['required']))}"
+    yield f"{name}: {kind}"
+    for option in schema.get("anyOf", [schema]):
+        values = [option["const"]] if "const" in option else option.get("enum", ())
+        yield from (f"{name} = {value}" for value in values)
+    for field, inner in schema.get("properties", {}).items():
+        yield from _schema(f"{name}.{field}", inner, is_sent)
+
+
+def _type(schema):
+    if "$ref" in schema:
+        return schema["$ref"].split("/")[-1]
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return " | ".join(sorted(map(_type, options)))
+    if "prefixItems" in schema:
+        return f"[{', '.join(map(_type, schema['prefixItems']))}]"
+    inner = schema.get("items") or schema.get("additionalProperties")
+    kind = schema.get("type", "any") + " (date-time)" * (schema.get("format") == "date-time")
+    return f"{kind} of {_type(inner)}" if isinstance(inner, dict) else kind
+
+
+def _header(arguments, scratch):
+    out = scratch / "out.csv"
+    app([*map(str, arguments), f"--out={out}"], standalone_mode=False)
+    return out.read_text("utf-8-sig").splitlines()[0].split(",")
+
+
+def _public(name, value):
+    if inspect.isroutine(value):
+        yield from _signature(name, value)
+    elif not (inspect.isclass(value) and _is_ours(value)):
+        yield name
+    elif issubclass(value, Enum):
+        yield from (f"{name}.{member.name} = {_value(member)}" for member in value)
+    else:
+        yield from _class(name, value)
+
+
+def _class(name, kind):
+    ours = [base for base in kind.__mro__ if _is_ours(base)]
+    yield name
+    if issubclass(kind, Exception):
+        yield from (f"{name} is a {base.__name__}" for base in ours[1:])
+    if issubclass(kind, BaseModel):
+        for field, info in kind.model_fields.items():
+            plain = not (info.is_required() or info.default_factory)
+            yield f"{name}.{field}" + (f" = {_value(info.default)}" if plain else "")
+    elif is_dataclass(kind):
+        yield from (f"{name}.{field.name}" for field in fields(kind) if field.name[0] != "_")
+    elif issubclass(kind, tuple):  # a further field breaks unpacking
+        yield f"{name}({', '.join(kind._fields)})"
+    elif any("__init__" in vars(base) for base in ours) and Protocol not in kind.__bases__:
+        yield from _signature(name, kind.__init__)
+    for member in {member for base in ours for member in vars(base)}:
+        found = inspect.getattr_static(kind, member)
+        if member.startswith(("_", "model_")) and member != "__call__":  # or pydantic's own
+            continue
+        if isinstance(found, FunctionType | classmethod | staticmethod):
+            yield from _signature(f"{name}.{member}", getattr(kind, member))
+        else:
+            yield f"{name}.{member}"
+
+
+def _signature(name, function):
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    needed = []
+    for place, p in enumerate(parameters, 1):
+        is_keyword = p.kind is p.KEYWORD_ONLY
+        if p.default is not p.empty:
+            yield f"{name}({'*' if is_keyword else place}: {p.name}={_value(p.default)})"
+        else:
+            needed.append(f"{p.name}=" if is_keyword else str(p.replace(annotation=p.empty)))
+    yield f"{name}({', '.join(needed)})"
+
+
+def _is_ours(kind):
+    return kind.__module__.split(".")[0] in _PACKAGES
+
+
+def _value(value):
+    value = value.value if isinstance(value, Enum) else value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return repr(value) if isinstance(value, str | int | float | None) or value == () else "..."

@@ -1,0 +1,73 @@
+"""The stored decision log: how it is made, and what a service says of it."""
+
+import shutil
+import sqlite3
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from itertools import count
+from unittest.mock import patch
+
+from sqlalchemy import create_mock_engine
+from starlette.testclient import TestClient
+
+from service.app import create_app
+from service.gate import Gate
+from service.log.schema import metadata
+from service.settings import Settings
+from tests.release.inputs import picture
+from tests.release.stored import FORMATS, write_json
+
+BUNDLE = FORMATS / "bundle-1/two-classes/bundle"
+OPEN_CASE = {"X-Source": "quiet", "X-Case": "open"}
+DECISIONS = "/v1/decisions?count=100"
+_LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC).timestamp()  # so that no reply depends on today
+
+
+@contextmanager
+def serving(**settings):
+    """The service's routes in this process, with no housekeeping to expire the rows."""
+    settings = Settings(bundle=BUNDLE, device="cpu", workers=1, threads=1, **settings)
+    with TestClient(create_app(gate := Gate(settings))) as client:
+        yield client
+    gate._database.close()
+
+
+def write_log(folder, scratch):
+    """One source in alarm, one whose alarm was acknowledged, and one on its way to an alarm."""
+    ticks, numbers = count(), count(3000)
+    with (
+        patch("time.time", lambda: _LONG_AGO + next(ticks) / 100),
+        serving(state=folder / "state") as client,
+    ):
+
+        def send(headers, strange):
+            file = picture(next(numbers), strange)
+            client.post("/v1/predict", content=file, headers=headers).raise_for_status()
+
+        for source in ("alarmed", "acknowledged"):
+            for _ in range(12):
+                send({"X-Source": source}, strange=True)
+        for strange in (False, False, True):
+            send({"X-Source": "quiet"}, strange)
+        client.get("/v1/shift")
+        ending = {"source": "acknowledged", "operator": "Zoë", "note": "A new lamp."}
+        client.post("/v1/shift/acknowledge", json=ending).raise_for_status()
+        for _ in range(2):  # which the charts have yet to count
+            send(OPEN_CASE, strange=True)
+    with closing(sqlite3.connect(folder / "state/decisions.sqlite")) as connection:
+        connection.execute("VACUUM")
+    with serving(state=shutil.copytree(folder / "state", scratch / "state")) as client:
+        write_json(folder / "replies.json", replies(client))
+    (folder / "postgresql.sql").write_text(_postgres_schema())
+
+
+def replies(client):
+    routes = "/v1/shift", DECISIONS
+    return {route: client.get(route).raise_for_status().json() for route in routes}
+
+
+def _postgres_schema():
+    statements = []
+    engine = create_mock_engine("postgresql+psycopg://", lambda sql, *_: statements.append(sql))
+    metadata.create_all(engine, checkfirst=False)
+    return "".join(f"{str(s.compile(engine)).strip()};\n" for s in statements).replace(" \n", "\n")

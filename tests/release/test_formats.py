@@ -1,0 +1,104 @@
+"""Files that each released format's version wrote. They stay for as long as oodgate does."""
+
+import csv
+import shutil
+
+import pytest
+from sqlalchemy import MetaData, create_engine, insert, select
+
+from detectors import DETECTORS
+from oodgate import Guard
+from tests.release import logs
+from tests.release.bundles import SPECIMENS, answers, write_set
+from tests.release.inputs import picture
+from tests.release.stored import FORMATS, assert_as_stored, read_json
+from tests.support.postgres import Postgres
+
+each_bundle = pytest.mark.parametrize(
+    "folder", sorted(FORMATS.glob("bundle-*/*/")), ids=lambda f: f"{f.parent.name}/{f.name}"
+)
+each_log = pytest.mark.parametrize("folder", sorted(FORMATS.glob("log-*")), ids=lambda f: f.name)
+
+
+@pytest.fixture
+def state(folder, tmp_path):
+    return shutil.copytree(folder / "state", tmp_path / "state")
+
+
+@each_bundle
+def test_a_stored_bundle_gives_the_stored_verdicts(folder):
+    guard, file = Guard.load(folder / "bundle", device="cpu"), SPECIMENS[folder.name].file
+    for example in read_json(folder / "verdicts.json"):
+        assert_as_stored(answers(guard, file(**example["input"])), example["answers"])
+
+
+def test_each_detector_is_in_a_stored_bundle():
+    manifests = FORMATS.glob("bundle-*/*/bundle/manifest.json")
+    missing = set(DETECTORS).difference(*(read_json(file)["detectors"] for file in manifests))
+    assert not missing, "add to SPECIMENS in bundles.py, and run `python -m tests.release.freeze`"
+
+
+def test_a_stored_bundle_is_recalibrated_and_still_knows_its_training_images(run, tmp_path):
+    name, out = "no-model", f"--out={tmp_path / 'new'}"
+    bundle = FORMATS / "bundle-1" / name / "bundle"
+    fresh = write_set(tmp_path / "fresh", name, range(5000, 5060))
+    run("recalibrate", bundle, "--calibration", fresh, out)
+    assert Guard.load(tmp_path / "new").manifest.replaces == Guard.load(bundle).bundle_id
+    seen = write_set(tmp_path / "seen", name, [*range(5000, 5060), *SPECIMENS[name].train[:3]])
+    assert "3 of the calibration" in run("recalibrate", bundle, "--calibration", seen, out, code=2)
+
+
+@each_log
+def test_the_service_goes_on_from_a_stored_log(folder, state):
+    with logs.serving(state=state) as client:
+        _check_goes_on(client, folder)
+
+
+@each_log
+def test_the_service_goes_on_from_the_same_rows_in_postgresql(folder, state):
+    with Postgres() as server:
+        url = server.new_database()
+        _copy_rows(state / "decisions.sqlite", url, (folder / "postgresql.sql").read_text())
+        with logs.serving(log_url=url, case_key=(state / "case.key").read_text()) as client:
+            _check_goes_on(client, folder)
+
+
+@each_log
+def test_a_stored_log_is_exported(folder, state, run, tmp_path):
+    def exported(*flags):
+        run("log", state, f"--out={tmp_path / 'log.csv'}", *flags)
+        return list(csv.DictReader((tmp_path / "log.csv").read_text("utf-8-sig").splitlines()))
+
+    stored = read_json(folder / "replies.json")[logs.DECISIONS]
+    assert {(row["id"], row["source"], float(row["score"])) for row in exported()} == {
+        (decision["id"], decision["source"], decision["score"]) for decision in stored
+    }
+    alarms = {row["source"]: row["operator"] for row in exported("--alarms")}
+    assert alarms == {"alarmed": "", "acknowledged": "Zoë"}
+
+
+def _check_goes_on(client, folder):
+    def sources():
+        return {status["source"]: status for status in client.get("/v1/shift").json()["sources"]}
+
+    assert_as_stored(logs.replies(client), read_json(folder / "replies.json"))
+    before = sources()
+    assert {name for name, status in before.items() if status["alarm"]} == {"alarmed"}
+    client.post("/v1/shift/acknowledge", json={"source": "alarmed"}).raise_for_status()
+    for case in ("open", "another"):  # the stored key makes the first a case that is known
+        client.post("/v1/predict", content=picture(0), headers=logs.OPEN_CASE | {"X-Case": case})
+    after = sources()
+    assert after["alarmed"]["alarm"] is None
+    assert after["quiet"]["cases"] == before["quiet"]["cases"] + 1
+
+
+def _copy_rows(file, url, schema):
+    source = create_engine(f"sqlite:///{file}")
+    target = create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
+    with source.connect() as reading, target.begin() as writing:
+        writing.exec_driver_sql(schema)
+        (tables := MetaData()).reflect(reading)
+        for table in tables.sorted_tables:
+            writing.execute(insert(table), reading.execute(select(table)).mappings().all())
+    source.dispose()
+    target.dispose()
