@@ -51,6 +51,10 @@ class Uploads:
             async with self._in_time():
                 body = counted()
                 files = await _parts(request, body, most) if is_form else [await _whole(body)]
+            if not own:
+                raise RefusalError(
+                    Cause.EMPTY_FILE, "the request has no body: send the image in it"
+                )
             yield files
         finally:
             self._held -= own

@@ -8,13 +8,15 @@ from oodgate import RefusalError, Verdict
 from service.gate import Gate
 from service.judging import Outcome
 from service.metrics import Stopwatch
-from service.origins import Sender
+from service.origins import MAX_SOURCE_LENGTH, Sender
 from service.schemas import BatchReply, ErrorReply, MaskedVerdict
 from service.uploads import FIELD
 
 BINARY = {"type": "string", "format": "binary"}
+_SEVERAL = {"type": "array", "items": BINARY, "minItems": 1}
 _HEADERS = {
-    "X-Source": "The site or scanner. Default: the DICOM manufacturer, model and station.",
+    "X-Source": f"The site or scanner, in up to {MAX_SOURCE_LENGTH} characters. "
+    "Default: the DICOM manufacturer, model and station.",
     "X-Case": "The patient or study; only a keyed hash is kept. Default: the DICOM study.",
     "X-Case-Complete": "`true` on a case's last request, so that it is counted at once.",
 }
@@ -51,7 +53,7 @@ def router(gate: Gate) -> APIRouter:
         gate.served.guard.check_gives(mask=True)
         return await judge_one(request, masks=True)
 
-    @routes.post("/v1/predict/batch", openapi_extra=takes({"type": "array", "items": BINARY}))
+    @routes.post("/v1/predict/batch", openapi_extra=takes(_SEVERAL))
     async def predict_batch(request: Request) -> BatchReply:
         """Judge several images. One that cannot be judged has an `error` in place of a verdict."""
         outcomes = await judge(request, most=gate.settings.max_files)

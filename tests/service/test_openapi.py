@@ -4,19 +4,53 @@ import os
 import subprocess
 import sys
 
+import pytest
+import schemathesis
+
+from tests.support.pictures import normal_files, strange_files
 from tests.support.programs import serving
 
-EXAMPLES = os.environ.get("OODGATE_TEST_EXAMPLES", "20")
+EXAMPLES = int(os.environ.get("OODGATE_TEST_EXAMPLES", "25"))
+# No schema can say which bytes are an image, so these routes may refuse what fits theirs.
+CONFIG = """
+[[operations]]
+include-path-regex = "predict|explain|segment"
+checks.positive_data_acceptance.expected-statuses = ["2xx", "4xx"]
+"""
 
 
-def test_no_request_gets_a_reply_that_the_spec_does_not_describe(bundle, tmp_path):
-    with serving(
-        bundle, f"--state={tmp_path}", "--api-keys=user", "--operator-keys=operator"
-    ) as server:
-        spec = server.client.base_url.join("/openapi.json")
-        flags = "--seed=0", f"--max-examples={EXAMPLES}", "--header=X-API-Key: operator"
-        command = [sys.executable, "-m", "schemathesis.cli", "run", str(spec), *flags]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stdout
-        assert server.metric("oodgate_requests_total", route="/v1/predict") > int(EXAMPLES)
-        assert "Traceback" not in server.log
+@pytest.fixture(scope="module")
+def server(bundle, tmp_path_factory):
+    state = f"--state={tmp_path_factory.mktemp('state')}"
+    with serving(bundle, state, "--api-keys=user", "--operator-keys=operator") as server:
+        server.client.auth = ("", "operator")
+        yield server
+
+
+def test_verdicts_and_alarms_fit_the_spec(server):
+    spec = schemathesis.openapi.from_dict(server.client.get("/openapi.json").json())
+    server.send(strange_files(10), "ct")
+    form = [("file", file) for file in (*normal_files(1), b"no image")]
+    for method, path, given in [
+        ("POST", "/v1/predict", {"files": form[:1]}),
+        ("POST", "/v1/explain", {"files": form[:1]}),
+        ("POST", "/v1/predict/batch", {"files": form}),
+        ("GET", "/v1/shift", {}),
+        ("POST", "/v1/shift/acknowledge", {"json": {"source": "ct"}}),
+    ]:
+        reply = server.client.request(method, path, **given)
+        assert reply.status_code == 200
+        reply.request.read()
+        spec[path][method].validate_response(reply)
+
+
+def test_no_generated_request_gets_a_reply_that_the_spec_does_not_describe(server, tmp_path):
+    (tmp_path / "schemathesis.toml").write_text(CONFIG)
+    spec = server.client.base_url.join("/openapi.json")
+    flags = "--seed=0", f"--max-examples={EXAMPLES}", "--header=X-API-Key: operator"
+    command = [sys.executable, "-m", "schemathesis.cli", "run", str(spec), *flags]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    print(done.stdout)
+    assert done.returncode == 0
+    assert server.metric("oodgate_requests_total", route="/v1/predict") > EXAMPLES
+    assert "Traceback" not in server.log

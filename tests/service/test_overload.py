@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from service import settings
+from tests.support.graphs import tiny_classifier
 from tests.support.pictures import encode, normal, normal_files
 from tests.support.programs import serving
 
@@ -36,6 +37,31 @@ def test_requests_that_share_a_pass_get_their_own_verdicts(service, guard):
     assert replies.pop(60)["error"]["code"] == "unsupported_format"
     expected = [verdict.ood.score for verdict in guard.predict_many(normal_files(120))]
     assert [reply["ood"]["score"] for reply in replies] == pytest.approx(expected, rel=1e-4)
+
+
+def images_in_passes(server, cap):
+    """How many images went through the model in three batches of 32, and in passes above `cap`."""
+
+    def totals():
+        kinds = ("sum", {}), ("count", {}), ("bucket", {"le": f"{cap}.0"})
+        return np.array([server.metric(f"oodgate_batch_size_{kind}", **le) for kind, le in kinds])
+
+    before, form = totals(), [("file", file) for file in normal_files(32)]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: server.client.post("/v1/predict/batch", files=form), range(3)))
+    images, passes, within = totals() - before
+    return images, passes - within
+
+
+def test_the_cap_on_a_pass_counts_images_and_not_requests(service, guard):
+    assert images_in_passes(service, guard.batch_size) == (96, 0)
+
+
+def test_a_model_that_takes_one_image_at_a_time_serves_batches(unlabelled, run, tmp_path):
+    model = tiny_classifier(tmp_path / "model.onnx", batch=1)
+    run("calibrate", model, *unlabelled, "--out", tmp_path / "bundle")
+    with serving(tmp_path / "bundle", f"--state={tmp_path}") as server:
+        assert images_in_passes(server, 1) == (96, 0)
 
 
 @pytest.mark.parametrize(

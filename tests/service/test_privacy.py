@@ -81,20 +81,23 @@ def traced(bundle, tmp_path, monkeypatch):
     return trace
 
 
+def made(calls):
+    return set(map(Path, re.findall(r'openat\(\w+, "(.*?)", [A-Z_|]*O_(?:CREAT|TMPFILE)', calls)))
+
+
 def test_no_name_id_or_pixel_is_kept_or_told(traced, tmp_path):
     state, temporary = tmp_path / "state", tmp_path / "tmp"
     temporary.mkdir()
     env = {"TMPDIR": str(temporary), "PYTHONDONTWRITEBYTECODE": "1"}
-    told, _, calls = traced("openat", f"--state={state}", env=env)
+    told, start, calls = traced("openat", f"--state={state}", env=env)
     kept = [path.read_bytes() for path in state.iterdir()]
     assert [s for s in SECRETS if any(s in text.lower() for text in (*told, *kept))] == []
     assert all(secret in b"".join(SCANS).lower() for secret in SECRETS)
 
     # A file that was deleted again would have reached the disk all the same.
-    written = set(re.findall(r'openat\(\w+, "(.*?)", [A-Z_|]*O_(?:CREAT|TMPFILE)', calls))
-    counters = {path for path in written if re.match("/dev/shm/oodgate-.*db$", path)}
-    assert counters
-    assert {path for path in written - counters if Path(path).parent != state} == set()
+    assert state / "decisions.sqlite" in made(start)
+    harmless = "state/decisions.sqlite*", "shm/sem.*", "prometheus_multiproc_dir/*.db"
+    assert [path for path in made(calls) if not any(map(path.match, harmless))] == []
     assert list(temporary.iterdir()) == []
 
 
