@@ -85,9 +85,11 @@ def calibrate(
     whole = [Dataset.open(path, pattern, split) for path, split in given if path]
     ood_sets = [Dataset.open(path, split="val") for path in ood or ()]
 
-    classifier = model and Classifier.load(
-        model, chosen, taps=options.taps(tap), task=task, decision_threshold=decision_threshold
-    )
+    classifier = None
+    if model:
+        classifier = Classifier.load(
+            model, chosen, taps=options.taps(tap), task=task, decision_threshold=decision_threshold
+        )
     named = choices.classes or (classifier.card.classes if classifier else None)
     train_set, calibration_set, *validation_set = without(
         options.names(hold_out) or (), whole, named

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.pictures import strange, write_class_folders
+from tests.support.pictures import encode, strange, write_class_folders
 
 
 @pytest.fixture
@@ -25,6 +25,21 @@ def test_the_summary_gives_the_accuracy_the_promise_and_fpr95(calibrate, tmp_pat
 def test_a_plain_quantile_says_that_it_is_not_certified(calibrate, run, tmp_path):
     assert "Not certified" in calibrate("--confidence=0")
     assert "Not certified" in run("inspect", tmp_path / "bundle")
+
+
+def test_numbered_labels_keep_their_classes_when_one_is_held_out(run, model, tmp_path):
+    lists = {}
+    for name, start in (("train", 0), ("calibration", 100), ("test", 200)):
+        files = write_class_folders(tmp_path / name, range(start, start + 12)).glob("*/*")
+        rows = [f"{file},{(0, 2, 3)[int(file.stem) % 3]}\n" for file in files]
+        (odd := tmp_path / f"{name}.png").write_bytes(encode(strange(start)))
+        lists[name] = tmp_path / f"{name}.csv"
+        lists[name].write_text(f"path,label\n{odd},1\n{''.join(rows)}")
+    data = "--train", lists["train"], "--calibration", lists["calibration"], "--hold-out=1"
+    flags = "--classes=red,green,blue", "--detector=msp", "--out", tmp_path / "bundle"
+    assert "100.0% on the calibration images" in run("calibrate", model, *data, *flags)
+    flags = "--id", lists["test"], "--hold-out=1", "--out", tmp_path / "report"
+    assert "right on 100.0% of the in-dist" in run("evaluate", tmp_path / "bundle", *flags)
 
 
 def test_a_class_name_stays_text(calibrate):
