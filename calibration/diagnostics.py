@@ -1,6 +1,7 @@
 """Signs that a calibration went through on a mistake."""
 
 import math
+import shlex
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -82,10 +83,11 @@ def _on_accuracy(targets: Array, predicted: Array, names: Sequence[str]) -> Iter
     chance = confusion.sum(axis=0) @ confusion.sum(axis=1)
     outputs, order = linear_sum_assignment(confusion, maximize=True)
     best = confusion[outputs, order].sum()
+    reordered = ",".join(names[i] for i in order)
     if best > max(accuracy + 0.15, chance + 0.6 * (1 - chance)):
         yield (
             f"The accuracy is {accuracy:.1%} (chance is {chance:.1%}), and would be {best:.1%} "
-            f"with the classes in another order: --classes {','.join(names[i] for i in order)}"
+            f"with the classes in another order: --classes {shlex.quote(reordered)}"
         )
     elif accuracy - chance < 0.2 * (1 - chance):  # Cohen's kappa below 0.2
         yield f"The accuracy, {accuracy:.1%}, is near chance ({chance:.1%}): {_PREPROCESSING}."

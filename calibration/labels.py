@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from detectors import Array
-from oodgate.data import Dataset, Sample
-from oodgate.data.rules import class_indices
-from oodgate.data.sample import NO_FINDING
+from oodgate.data import NO_FINDING, Dataset, Sample
+from oodgate.data.rules import class_indices, label_key
 from oodgate.errors import DataError, OptionError
 from oodgate.runtime import Task
+from oodgate.text import printable
 
 UNLABELLED = -1
 
@@ -44,7 +44,7 @@ class Classes:
             return np.zeros((len(samples), 1), dtype=bool)
         truth = np.zeros((len(samples), len(self.names)), dtype=bool)
         for row, sample in zip(truth, samples, strict=True):
-            keys = (label.casefold() for label in _split(sample, self._task))
+            keys = map(label_key, _split(sample, self._task))
             row[[self._index[key] for key in keys if key in self._index]] = True
         return truth
 
@@ -62,10 +62,10 @@ def class_names(
     if given is not None:
         if len(given) != count:
             raise OptionError(f"the model has {count} classes, but {len(given)} are named")
-        return given
+        return list(map(printable, given))
     labels = sorted(_labels(datasets, task).values()) if task.classifies else []
     if task is Task.MULTILABEL:
-        labels = [label for label in labels if label.casefold() != NO_FINDING]
+        labels = [label for label in labels if label_key(label) != NO_FINDING]
     indices = [str(i) for i in range(count)]
     if set(labels) <= set(indices):
         return indices
@@ -88,7 +88,7 @@ def _unlabelled(dataset: Dataset) -> Dataset:
 def _labels(datasets: Sequence[Dataset], task: Task) -> dict[str, str]:
     """Each label's first spelling, by its folded one."""
     spellings = (label for d in datasets for s in d.samples for label in _split(s, task))
-    return {label.casefold(): label for label in reversed(dict.fromkeys(spellings))}
+    return {label_key(label): label for label in reversed(dict.fromkeys(spellings))}
 
 
 def _split(sample: Sample, task: Task) -> list[str]:

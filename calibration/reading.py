@@ -1,4 +1,4 @@
-"""A data set as a stream of tensors, with an account of the files that could not be read."""
+"""A data set as a stream of tensors, with an account of the files that could not be used."""
 
 import hashlib
 from collections.abc import Iterable, Iterator

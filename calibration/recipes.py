@@ -58,4 +58,4 @@ def _first_image(dataset: Dataset, limits: Limits) -> Image:
             return decode(sample.read(limits), limits, stacks=True)
         except RefusalError as refusal:
             reason = f"{str(sample.path)!r}: {refusal}"
-    raise DataError(f"none of the first files of {dataset.path} can be read, such as {reason}")
+    raise DataError(f"none of the first files of {dataset.path} can be used, such as {reason}")

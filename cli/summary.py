@@ -7,6 +7,7 @@ from calibration import Change, Report
 from cli.terminal import complain, say, show_fields, show_table
 from oodgate.bundle import Manifest
 from oodgate.runtime import Task
+from oodgate.text import printable
 
 
 def show_report(report: Report, out: Path) -> None:
@@ -34,7 +35,7 @@ def show_report(report: Report, out: Path) -> None:
     if report.detections:
         _show_detections(report)
     _show_warnings(report)
-    say(f"\nNext: oodgate serve {shlex.quote(str(out))}")
+    say(f"\nNext: oodgate serve {printable(shlex.quote(str(out)))}")
 
 
 def show_change(change: Change, out: Path) -> None:

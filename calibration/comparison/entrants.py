@@ -14,8 +14,10 @@ from detectors import Array
 from oodgate.bundle import Manifest, load_bundle
 from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
+from oodgate.data.rules import label_key
 from oodgate.errors import OptionError
 from oodgate.progress import Track
+from oodgate.text import printable
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def _names(folders: Sequence[Path]) -> list[str]:
             raise OptionError(f"the bundle {folder} is given twice; give each once")
         ends = (parts[-length:] for length in range(1, len(parts) + 1))
         own = next(end for end in ends if sum(p[-len(end) :] == end for p in paths) == 1)
-        names.append(Path(*own).as_posix())
+        names.append(printable(Path(*own).as_posix()))
     return names
 
 
@@ -83,7 +85,7 @@ def _check(entrant: Entrant, first: Entrant) -> None:
 
 
 def _question(manifest: Manifest) -> tuple[object, ...]:
-    names = {name.casefold() for name in manifest.classes}
+    names = set(map(label_key, manifest.classes))
     return manifest.task, manifest.preprocessing.takes_stacks, names
 
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from calibration.comparison.entrants import Entrant
 from detectors import Array
-from oodgate.data import Dataset
-from oodgate.data.rules import class_indices
-from oodgate.data.sample import NO_FINDING
+from oodgate.data import NO_FINDING, Dataset
+from oodgate.data.rules import class_indices, label_key
 from oodgate.errors import DataError
 from oodgate.runtime import Task
 
@@ -33,10 +32,10 @@ def labelled_part(dataset: Dataset, entrants: Sequence[Entrant]) -> tuple[Datase
     known: Array = truth.max(axis=1)
     warnings = []
     if first.manifest.task is Task.MULTILABEL:
-        known |= [(label or "").casefold() == NO_FINDING for label in labels]
+        known |= [label_key(label or "") == NO_FINDING for label in labels]
         named = {*class_indices(first.manifest.classes), NO_FINDING}
         findings = {finding for sample in dataset.samples for finding in sample.findings}
-        if unknown := sorted(finding for finding in findings if finding.casefold() not in named):
+        if unknown := sorted(finding for finding in findings if label_key(finding) not in named):
             warnings.append(f"The models know no finding {unknown[:5]}, which {dataset.name} has.")
     if left_out := list(compress(labels, ~known)):
         reasons = [_listed(left_out), "no label" * (None in left_out)]
@@ -49,7 +48,7 @@ def labelled_part(dataset: Dataset, entrants: Sequence[Entrant]) -> tuple[Datase
 
 def _truth(dataset: Dataset, entrant: Entrant) -> Array:
     """(images, classes), with the classes in the order of their names."""
-    order = np.argsort([name.casefold() for name in entrant.manifest.classes])
+    order = np.argsort(list(map(label_key, entrant.manifest.classes)))
     return entrant.classes.truth(dataset.samples)[:, order]
 
 

@@ -42,6 +42,6 @@ def read_originals(
     found = list(prefetched(read, track(dataset.samples, dataset.name), 2 * at_once(recipe)))
     originals = [each for each in found if isinstance(each, Original)]
     if not originals:
-        raise DataError(f"no file of {dataset.path} can be read, such as {found[0]}")
+        raise DataError(f"no file of {dataset.path} can be used, such as {found[0]}")
     skipped = [each for each in found if isinstance(each, Skipped)]
     return sorted(originals, key=lambda original: original.digest), skipped

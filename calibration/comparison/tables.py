@@ -7,9 +7,9 @@ from calibration.evaluation.pages import percent
 
 _METRICS = {
     "auc": "AUC",
-    "f1": "F1",
-    "recall": "Recall",
-    "precision": "Precision",
+    "f1": "Macro F1",
+    "recall": "Macro recall",
+    "precision": "Macro precision",
     "kappa": "Kappa",
 }
 

@@ -21,4 +21,4 @@ def write_page(template: str, out: Path, title: str, **values: object) -> None:
     environment.filters["percent"] = percent
     made = f"{datetime.now(UTC):%Y-%m-%d} by oodgate {oodgate.__version__}"
     page = environment.get_template(template).render(values, title=title, made=made, draws=DRAWS)
-    out.write_text(page, encoding="utf-8", errors="backslashreplace")
+    out.write_text(page, encoding="utf-8")

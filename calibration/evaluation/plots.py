@@ -1,6 +1,7 @@
 """The report's figures and thumbnails, each as a data URL."""
 
 import base64
+import warnings
 from collections.abc import Iterator, Sequence
 from io import BytesIO
 
@@ -25,6 +26,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.titlesize": 10,
     "legend.frameon": False,
+    "svg.fonttype": "none",  # the browser has fonts for more scripts
     "svg.hashsalt": "oodgate",
 }
 _NORMAL, _ODD, _OTHER = "#2456a6", "#c2410c", "#6b7280"
@@ -34,7 +36,8 @@ _COLUMNS, _CURVES = 4, 3
 def figures(evaluation: Evaluation) -> dict[str, str]:
     drawings = {"histograms": _histograms, "roc": _roc, "risk": _risk_coverage, "stress": _stress}
     urls = {}
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         for name, draw in drawings.items():
             draw(figure := Figure(layout="constrained"), evaluation)
             if figure.axes:

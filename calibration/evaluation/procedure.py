@@ -22,6 +22,7 @@ from oodgate.data import Dataset
 from oodgate.errors import OptionError
 from oodgate.imaging import Limits
 from oodgate.progress import Track
+from oodgate.text import printable
 
 
 @dataclass(frozen=True)
@@ -90,9 +91,10 @@ def evaluate(
 def _names(datasets: Sequence[Dataset]) -> list[str]:
     """Sets of one name are told apart by their folders."""
     plain = [dataset.name for dataset in datasets]
+    folders = [printable(dataset.path.resolve().parent.name) for dataset in datasets]
     names = [
-        name if plain.count(name) == 1 else f"{dataset.path.resolve().parent.name}/{name}"
-        for name, dataset in zip(plain, datasets, strict=True)
+        name if plain.count(name) == 1 else f"{folder}/{name}"
+        for name, folder in zip(plain, folders, strict=True)
     ]
     if twice := [name for name in names if names.count(name) > 1]:
         raise OptionError(f"two sets have the name {twice[0]!r}; give each once, or rename one")

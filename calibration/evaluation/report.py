@@ -12,6 +12,7 @@ from calibration.evaluation.plots import figures, thumbnail
 from calibration.evaluation.procedure import Evaluation
 from calibration.evaluation.scored import ScoredSet
 from calibration.evaluation.stress import most_images
+from oodgate.text import printable
 
 _EXAMPLES = 8
 
@@ -54,7 +55,7 @@ def _worst(evaluation: Evaluation, sets: Sequence[ScoredSet], flagged: bool) -> 
         Example(
             thumbnail(evaluation, scored.found.rows[row]),
             scored.name,
-            scored.found.rows[row].sample.path.name,
+            printable(scored.found.rows[row].sample.path.name),
             classes[scored.found.activations.predicted[row]],
             scored.scores[main][row],
         )

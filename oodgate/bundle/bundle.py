@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
+
 from detectors import Array, FittedDetector, Scores
 from oodgate.bundle.manifest import MODEL, Manifest
 from oodgate.errors import BundleError, SetupError
@@ -57,7 +59,8 @@ def damaged(fault: str, which: object = "the bundle") -> BundleError:
 def blamed_on_bundle(which: object = "the bundle") -> Iterator[None]:
     """For code that has no input but a bundle. Its arrays and graphs can fail in any way."""
     try:
-        yield
+        with np.errstate(all="ignore"):
+            yield
     except (BundleError, SetupError):
         raise
     except KeyError as error:

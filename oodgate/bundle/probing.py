@@ -37,8 +37,7 @@ def check_probes(runner: Runner, bundle: Bundle) -> None:
         _check_bytes(runner, runner.preprocessing)
     if heat := bundle.manifest.heat:
         probe, locator = probe_tensors(runner.preprocessing)[:1], bundle.detectors[heat.detector]
-        with np.errstate(all="ignore"):
-            runner.examine(probe if runner.takes_studies else probe[0], [locator.detector], locator)
+        runner.examine(probe if runner.takes_studies else probe[0], [locator.detector], locator)
 
 
 def _scored(

@@ -8,13 +8,16 @@ from typing import Self, TypeVar
 
 from oodgate.data.folder import read_folder
 from oodgate.data.medmnist import read_medmnist
+from oodgate.data.rules import label_key
 from oodgate.data.sample import Sample
 from oodgate.data.table import read_table
 from oodgate.errors import Cause, DataError, RefusalError
 from oodgate.imaging import Limits, decode
 from oodgate.imaging.formats import format_at
+from oodgate.text import printable
 
 _LIST_SUFFIXES = (".csv", ".tsv", ".txt")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _MEDMNIST = re.compile(r"(.+\.npz)(?::(\w+))?", re.IGNORECASE)
 _LOOKS = 5  # how many samples stand for a data set, or files for a folder
 
@@ -41,11 +44,14 @@ class Dataset:
                 samples = read_medmnist(path.with_name(archive[1]), archive[2] or split)
             elif path.suffix.lower() in _LIST_SUFFIXES:
                 samples = read_table(path)
+            elif path.suffix.lower() in _WORKBOOKS:
+                raise DataError(f"{path} is a workbook; save its sheet as CSV, and give that")
             else:
                 path.stat()
                 samples = [Sample(path)]
         except OSError as error:
-            raise DataError(f"cannot read {error.filename}: {error.strerror}") from error
+            name = printable(str(error.filename or path))
+            raise DataError(f"cannot read {name}: {error.strerror}") from error
         if not samples:
             raise DataError(f"{path} holds no images")
         if group_pattern is not None:
@@ -80,7 +86,7 @@ class Dataset:
 
     def divided(self, labels: Collection[str]) -> tuple[Self, Self]:
         """The samples of other labels, and those of these."""
-        wanted = {label.casefold() for label in labels}
+        wanted = set(map(label_key, labels))
         parts: tuple[list[Sample], list[Sample]] = [], []
         for sample in self.samples:
             parts[not wanted.isdisjoint(_labels(sample))].append(sample)
@@ -93,12 +99,12 @@ class Dataset:
 
     @property
     def name(self) -> str:
-        return self.path.resolve().name if self.path.is_dir() else self.path.stem
+        return printable(self.path.resolve().name if self.path.is_dir() else self.path.stem)
 
 
 def check_labels_occur(labels: Collection[str], datasets: Sequence[Dataset]) -> None:
     found = {label for dataset in datasets for s in dataset.samples for label in _labels(s)}
-    if absent := [label for label in labels if label.casefold() not in found]:
+    if absent := [label for label in labels if label_key(label) not in found]:
         known = ", ".join(sorted(found)[:30]) or "none"
         raise DataError(f"no image has the label {absent[0]!r}; the labels are: {known}")
 
@@ -118,7 +124,7 @@ def _is_stack(sample: Sample, limits: Limits) -> bool | None:
 
 
 def _labels(sample: Sample) -> list[str]:
-    return [finding.casefold() for finding in sample.findings]
+    return list(map(label_key, sample.findings))
 
 
 def _grouped(sample: Sample, root: Path, pattern: re.Pattern[str]) -> Sample:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from detectors import Array
+from oodgate.data.rules import plain_label
 from oodgate.data.sample import NO_FINDING, Sample
 from oodgate.errors import DataError
 
@@ -21,21 +22,12 @@ _SPLIT = re.compile(r"(.+\.npz):(\w+)", re.IGNORECASE)
 def read_medmnist(path: Path, split: str | None) -> list[Sample]:
     if split not in SPLITS:
         raise DataError(f"name one of the splits {SPLITS}, as in {path}:test")
-    try:
-        with zipfile.ZipFile(path) as archive, np.load(path) as arrays:
-            if archive.getinfo(f"{split}_images.npy").file_size > MAX_BYTES:
-                raise DataError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes")
-            images, labels = arrays[f"{split}_images"], arrays[f"{split}_labels"]
-    except (KeyError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
-        raise DataError(f"{path} is not a whole MedMNIST file: {error}") from error
-    if (
-        images.dtype != np.uint8
-        or images.ndim not in (3, 4)
-        or labels.shape[:1] != images.shape[:1]
-    ):
+    images, labels = (_array(path, f"{split}_{part}") for part in ("images", "labels"))
+    are_images = images.dtype == np.uint8 and images.ndim in (3, 4) and 0 not in images.shape[1:]
+    if not are_images or labels.shape[:1] != images.shape[:1] or labels.dtype.kind not in "biuf":
         raise DataError(
-            f"{path} must hold 2D or 3D images of uint8 and a label for each, but has "
-            f"{images.dtype} {images.shape} and labels {labels.shape}"
+            f"{path} must hold 2D or 3D images of uint8 and a number as the label of each, but "
+            f"has {images.dtype} {images.shape} and labels of {labels.dtype} {labels.shape}"
         )
     return [
         Sample(Path(f"{path}:{split}", str(row)), _label(np.ravel(label)), pixels=pixels)
@@ -50,14 +42,25 @@ def with_pixels(samples: Iterable[Sample]) -> Iterator[Sample]:
         folder, row = sample.path.parent, sample.path.name
         if split := _SPLIT.fullmatch(folder.name):
             found = read_once(folder.with_name(split[1]), split[2])
-            if not row.isdecimal() or int(row) >= len(found):
-                raise DataError(f"{folder} has the images 0 to {len(found) - 1}, not {row!r}")
+            if not row.isdecimal() or len(row) > 9 or int(row) >= len(found):
+                raise DataError(f"{folder} has the images 0 to {len(found) - 1}, not {row!r:.40}")
             yield replace(sample, pixels=found[int(row)].pixels)
         else:
             yield sample
 
 
-def _label(columns: Array) -> str | None:
+def _array(path: Path, name: str) -> Array:
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive, archive.open(f"{name}.npy") as member:
+                if archive.getinfo(member.name).file_size > MAX_BYTES:
+                    raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES:,} bytes")
+                return np.lib.format.read_array(member)
+        except Exception as error:  # zipfile, its codecs and NumPy's parser share no base
+            raise DataError(f"cannot read {path} as a MedMNIST file: {error}") from error
+
+
+def _label(columns: Array) -> str:
     """A class's index, or the indices of the findings."""
     indices = columns if len(columns) == 1 else np.flatnonzero(columns)
-    return "|".join(map(str, indices)) or NO_FINDING
+    return plain_label("|".join(map(str, indices))) or NO_FINDING

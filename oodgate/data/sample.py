@@ -6,6 +6,7 @@ from pathlib import Path
 import imagecodecs
 
 from detectors import Array
+from oodgate.data.rules import plain_label
 from oodgate.imaging import Limits, read_file
 from oodgate.imaging.folders import pack
 from oodgate.imaging.nifti import encode_nifti
@@ -28,7 +29,8 @@ class Sample:
     @property
     def findings(self) -> list[str]:
         """The parts of a label such as `a | b`."""
-        return [part.strip() for part in (self.label or "").split("|") if part.strip()]
+        parts = map(str.strip, (self.label or "").split("|"))
+        return [plain_label(part) for part in parts if part]
 
     @property
     def file(self) -> Path | bytes:

@@ -11,13 +11,15 @@ import charset_normalizer
 
 from oodgate.data.medmnist import with_pixels
 from oodgate.data.openmibood import is_openmibood, read_openmibood
+from oodgate.data.paths import listed_path
+from oodgate.data.rules import plain_label
 from oodgate.data.sample import Sample
 from oodgate.errors import DataError
 
 MAX_BYTES = 256 * 2**20  # some millions of rows
 _HEADER_WITHIN = 50  # lines
 _TEXT_MARK = re.compile(r"^'(?=\s*[=+\-@])")  # keeps a spreadsheet from running a cell
-# The first spelling that a header has wins. Ignoring a patient column would void the promise.
+# The first spelling that a header has wins. Of patients, that could silently void the promise.
 _COLUMNS = {
     "path": ("path", "filepath", "imagepath", "file", "filename", "image"),
     "label": ("label", "labels", "class"),
@@ -59,12 +61,9 @@ def _samples(text: str, path: Path) -> Iterator[Sample]:
         )
         if not file:
             raise DataError(f"{where}: the path is empty")
-        mask_file = _beside(path, mask) if mask else None
-        yield Sample(_beside(path, file), label or None, group or None, mask=mask_file)
-
-
-def _beside(path: Path, cell: str) -> Path:
-    return path.parent / cell.replace("\\", "/")
+        image = listed_path(path.parent, file, where)
+        mask_file = listed_path(path.parent, mask, where) if mask else None
+        yield Sample(image, plain_label(label) or None, group or None, mask=mask_file)
 
 
 def _find_header(text: str, path: Path) -> tuple[int, str, list[str]]:
@@ -79,10 +78,16 @@ def _find_header(text: str, path: Path) -> tuple[int, str, list[str]]:
 
 
 def _column(header: list[str], field: str, path: Path) -> int | None:
-    name = next((name for name in _COLUMNS[field] if name in header), None)
-    if name is not None and header.count(name) > 1:
-        raise DataError(f"{path} has two columns named {name!r}; keep one")
-    return None if name is None else header.index(name)
+    if not (names := [name for name in _COLUMNS[field] if name in header]):
+        return None
+    if len(names) > 1 and field == "group":
+        raise DataError(
+            f"{path} has the columns {names[0]!r} and {names[1]!r}, and either could name the "
+            "patient; rename the one that does not"
+        )
+    if header.count(names[0]) > 1:
+        raise DataError(f"{path} has two columns named {names[0]!r}; keep one")
+    return header.index(names[0])
 
 
 def _plain(name: str) -> str:

@@ -2,6 +2,7 @@ import re
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 
 from calibration import Options, calibrate
@@ -88,10 +89,10 @@ def test_a_patient_in_both_sets_is_refused(calibrated, tmp_path):
         calibrated(train, held_out, pattern=re.compile(r"IM\d+"))
 
 
-def test_a_patient_is_the_same_when_pandas_has_made_a_float_of_the_id(calibrated, tmp_path):
-    (tmp_path / "a.csv").write_text("path,subject_id\na.png,17\n")
+def test_a_patient_is_the_same_when_a_program_has_made_a_number_of_the_id(calibrated, tmp_path):
+    (tmp_path / "a.csv").write_text("path,subject_id\na.png,0017\n")
     (tmp_path / "b.csv").write_text("path,subject_id\nb.png,17.0\n")
-    with pytest.raises(DataError, match=r"'17\.0' \(as '17'\)"):
+    with pytest.raises(DataError, match=r"'17\.0' \(as '0017'\)"):
         calibrated(tmp_path / "a.csv", tmp_path / "b.csv")
 
 
@@ -110,7 +111,7 @@ def test_unreadable_files_are_skipped_until_there_are_too_many(calibrated, train
     report = calibrated(train)
     assert [s.sample.path.stem for s in report.skipped] == ["broken0", "broken1", "broken2"]
     assert report.manifest.training_images == 240
-    with pytest.raises(DataError, match=r"(?s)too many unreadable.*broken1\.png"):
+    with pytest.raises(DataError, match=r"(?s)too many files .* cannot be used.*broken1\.png"):
         calibrated(train, max_unreadable=0.001)
 
 
@@ -148,6 +149,27 @@ def test_12_bits_in_a_16_bit_png_get_a_suggestion(calibrated, tmp_path):
 def test_a_class_with_no_training_image_gets_a_warning(calibrated, tmp_path):
     train = write_class_folders(tmp_path / "train", [s for s in range(60) if s % 3])
     assert "no image of ['red']" in calibrated(train).warnings[0]
+
+
+def test_a_class_that_is_never_predicted_gets_a_warning(calibrated, model, tmp_path):
+    graph = onnx.load(model)
+    bias = graph.graph.initializer[-1]
+    bias.CopyFrom(onnx.numpy_helper.from_array(np.float32([0, 0, -50]), bias.name))
+    onnx.save(graph, tmp_path / "blind.onnx")
+    report = calibrated(classifier=Classifier.load(tmp_path / "blind.onnx"))
+    assert "never predicts ['blue']" in report.warnings[0]
+    assert Guard.load(tmp_path / "bundle").predict(encode(strange(0))).ood.flagged
+
+
+def test_answers_that_have_nothing_to_do_with_the_labels_get_a_warning(calibrated, tmp_path):
+    held_out = write_class_folders(tmp_path / "mixed", range(90), lambda s: normal(s // 3 + 90 * s))
+    assert "is near chance" in calibrated(held_out=held_out, detector="msp").warnings[0]
+
+
+def test_a_detector_that_cannot_work_is_refused_before_an_image_is_read(calibrated, tmp_path):
+    (tmp_path / "absent.csv").write_text("path\nabsent.png\n")
+    with pytest.raises(OptionError, match="odin cannot be used"):
+        calibrated(tmp_path / "absent.csv", also=("odin",))
 
 
 def test_a_multilabel_model_lists_its_findings(calibrated, tmp_path):

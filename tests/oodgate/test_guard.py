@@ -34,10 +34,11 @@ def test_a_path_and_its_bytes_get_one_verdict_under_two_ids(guard, tmp_path):
     assert len({v.id for v in verdicts}) == 3
 
 
-def test_a_score_is_the_same_alone_in_a_batch_and_among_threads(guard):
+def test_a_score_is_the_same_alone_among_threads_in_a_batch_and_after_outliers(guard):
     files = [encode(normal(seed)) for seed in range(40)]
     with ThreadPoolExecutor(8) as pool:
         alone = [v.ood.score for v in pool.map(guard.predict, files)]
+    assert all(v.ood.flagged for v in guard.predict_many([encode(strange(0))] * 1000))
     assert [v.ood.score for v in guard.predict_many(files)] == pytest.approx(alone, rel=1e-4)
 
 
@@ -49,6 +50,13 @@ def test_a_bad_file_costs_only_its_own_verdict(guard, tmp_path):
         *(Cause.EMPTY_FILE, "green", Cause.UNREADABLE_FILE),
         *(Cause.BLANK_IMAGE, "blue", Cause.NOT_AN_IMAGE),
     ]
+
+
+def test_an_image_with_a_nan_pixel_is_refused(guard):
+    pixels = normal(0)[..., 0].astype(np.float32)
+    pixels[3, 4] = np.nan
+    (refusal,) = guard.predict_many([encode(pixels, "TIFF")])
+    assert refusal.cause is Cause.NON_FINITE_PIXELS
 
 
 def test_an_image_that_makes_the_model_return_nan_is_refused(

@@ -84,6 +84,15 @@ def test_a_write_that_fails_leaves_the_earlier_bundle_and_nothing_else(copy, mon
     assert list(copy.parent.iterdir()) == [copy]
 
 
+def test_another_programs_manifest_does_not_make_a_folder_a_bundle(bundle, tmp_path):
+    (tmp_path / "manifest.json").write_text('{"files": {"thesis.tex": 1}}')
+    (tmp_path / "thesis.tex").write_text("years of work")
+    with pytest.raises(BundleError, match="no part of a bundle"):
+        save_bundle(load_bundle(bundle)[0], tmp_path)
+    with pytest.raises(BundleError, match="is not a bundle's"):
+        load_bundle(tmp_path)
+
+
 def test_a_folder_with_other_files_is_never_replaced(copy):
     (copy / "thesis.tex").write_text("years of work")
     with pytest.raises(BundleError, match=r"thesis\.tex"):

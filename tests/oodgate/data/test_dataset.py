@@ -1,4 +1,8 @@
+import os
 import re
+import sys
+import unicodedata
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -21,6 +25,8 @@ def touch(root, *names):
         CLEAN.encode(),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("cp1252"),
+        unicodedata.normalize("NFD", CLEAN).encode(),
+        CLEAN.replace("path,label,group", "PATH,Label,GROUP").encode(),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace(",", ";").replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r").encode(),
@@ -55,6 +61,8 @@ def test_label_and_group_are_optional_and_a_path_may_be_absolute(tmp_path):
         ("path,label\na.png,cat\n,dog\n", "line 3: the path is empty"),
         ('path,label\n"a.png,cat\nb.png,dog\n', "quote left open"),
         ("path,label,Label\na.png,cat,dog\n", "two columns named 'label'"),
+        ("path,group,Patient ID\na.png,control,7\n", "'group' and 'patientid', and either"),
+        ("path\nD:\\scans\\a.png\n", "line 2: .* is on a Windows drive"),
     ],
 )
 def test_an_ambiguous_list_is_refused_with_its_cause(text, cause, tmp_path):
@@ -65,7 +73,7 @@ def test_an_ambiguous_list_is_refused_with_its_cause(text, cause, tmp_path):
 
 def test_a_folder_gives_labels_and_leaves_out_its_clutter(tmp_path):
     touch(tmp_path, "loose.PNG", "gliome/été/IM0001", "notes.txt", "gliome/Thumbs.db")
-    touch(tmp_path, ".DS_Store", "gliome/._a.png", "__MACOSX/a.png", ".git/HEAD")
+    touch(tmp_path, ".DS_Store", "gliome/._a.png", "__MACOSX/a.png", ".git/HEAD", "Desktop.ini")
     (tmp_path / "gliome" / "loop").symlink_to(tmp_path)
     assert Dataset.open(tmp_path).samples == [
         Sample(tmp_path / "gliome/été/IM0001", "gliome"),
@@ -92,3 +100,34 @@ def test_a_finding_is_held_out_however_its_label_is_spaced(tmp_path):
     (listing := tmp_path / "list.csv").write_text("path,label\n1.png,a | C\n2.png,a\n")
     kept, held_out = Dataset.open(listing).divided(["c"])
     assert [s.label for s in (*kept.samples, *held_out.samples)] == ["a", "a | C"]
+
+
+def test_a_workbook_is_to_be_saved_as_csv_whatever_it_is_called(tmp_path):
+    for name in ("list.XLSX", "list.csv"):
+        with zipfile.ZipFile(tmp_path / name, "w", zipfile.ZIP_DEFLATED) as workbook:
+            workbook.writestr("xl/worksheets/sheet1.xml", CLEAN)
+        with pytest.raises(DataError, match=r"save it.* as CSV"):
+            Dataset.open(tmp_path / name)
+
+
+def test_a_whole_number_is_the_same_label_however_it_was_saved(tmp_path):
+    (tmp_path / "list.csv").write_text("path;label\na;1.0\nb;1,00\nc;1.05\nd;v1.0\n")
+    labels = [sample.label for sample in Dataset.open(tmp_path / "list.csv").samples]
+    assert labels == ["1", "1", "1.05", "v1.0"]
+
+
+@pytest.mark.parametrize(("on_disk", "in_list"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_an_accent_is_the_same_in_either_form(on_disk, in_list, tmp_path):
+    touch(tmp_path, unicodedata.normalize(on_disk, "œdème/é.png"))
+    (listing := tmp_path / "list.csv").write_text(
+        unicodedata.normalize(in_list, "path,label\nœdème/é.png,œdème\n"), "utf-8"
+    )
+    (listed,), (found,) = (Dataset.open(path).samples for path in (listing, tmp_path))
+    assert listed.path.samefile(found.path)
+    assert listed.label == found.label == "œdème"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="others take only UTF-8")
+def test_a_folder_whose_name_is_not_utf_8_gives_a_label_that_is(tmp_path):
+    touch(tmp_path, os.fsdecode(b"b\xe9nin/a.png"))
+    assert [sample.label for sample in Dataset.open(tmp_path).samples] == [r"b\udce9nin"]

@@ -7,7 +7,7 @@ import pytest
 
 from cli.spreadsheet import csv_writer
 from oodgate import DataError
-from oodgate.data import Dataset
+from oodgate.data import Dataset, medmnist
 
 IMAGES = np.random.default_rng(0).integers(256, size=(5, 8, 8, 3), dtype=np.uint8)
 
@@ -24,7 +24,7 @@ def listed(tmp_path):
 
 
 def test_rows_of_a_medmnist_file_get_their_pixels_from_one_reading(listed, monkeypatch):
-    monkeypatch.setattr(np, "load", load := Mock(wraps=np.load))
+    monkeypatch.setattr(medmnist, "read_medmnist", load := Mock(wraps=medmnist.read_medmnist))
     first, file, last = listed("cells.npz:val/4,mast", "a.png,", "cells.npz:val/0,")
     np.testing.assert_array_equal([first.pixels, last.pixels], IMAGES[[4, 0]])
     assert (first.label, last.label, file.pixels, load.call_count) == ("mast", None, None, 1)

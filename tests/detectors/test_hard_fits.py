@@ -1,0 +1,30 @@
+"""A size that users have met, and that would make the conformance checks slow."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from detectors import DETECTORS, FEATURES, FittedDetector
+from detectors.conformance.toy import ToyPass, activations, images, training_set
+
+ON_FEATURES = [name for name, detector in DETECTORS.items() if FEATURES in detector().needs]
+
+
+def widened(found, wide):
+    return replace(found, arrays={**found.arrays, FEATURES: wide.mean(axis=2)})
+
+
+@pytest.mark.parametrize("name", ON_FEATURES)
+def test_20_rows_of_512_features_half_of_them_constant_give_finite_scores(name):
+    detector, wide = DETECTORS[name](), images(20, 0, width=512)
+    wide[:, ::2] = 0.5
+    train = training_set(detector, images(20, 0))
+    train = replace(
+        train,
+        activations=widened(train.activations, wide),
+        head=ToyPass(wide).head,
+        ood=widened(train.ood, images(len(train.ood), 2, width=512, strange=True)),
+    )
+    new = widened(activations([detector], images(5, 1)), images(5, 1, width=512))
+    assert np.isfinite(FittedDetector.fit(detector, train).score(new).values).all()
