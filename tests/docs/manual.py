@@ -46,7 +46,7 @@ def words(line):
 
 def blocks(page):
     for token in _tokens(page):
-        if token.type == "fence":
+        if token.type in ("fence", "code_block"):  # an indented one has no language, and fails
             language, *notes = token.info.split() or [""]
             notes = dict(note.partition("=")[::2] for note in notes)
             yield Block(f"{page}:{token.map[0] + 1}", language, notes, token.content)

@@ -10,11 +10,10 @@ from tests.support.programs import serving
 
 ADDRESS = "http://127.0.0.1:3000"
 
-# All that is not as typed, besides the port: fewer and smaller networks, with no download.
+# All that is not as typed, besides the port: smaller networks, with no download.
 SMALLER = {
     "oodgate export weights.safetensors ": ["--arch=test_resnet", "--size=32,32"],
     "oodgate train ": ["--arch=test_resnet", "--no-pretrained", "--size=32", "--epochs=1"],
-    "oodgate train-unet ": ["--steps=1", "--size=8,8,8", "--also="],
 }
 
 

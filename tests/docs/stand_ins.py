@@ -51,23 +51,16 @@ def checkpoints(folder):
 
 
 def scans(folder):
-    """A 3D classifier, scans with masks, and the MOOD challenge's layout."""
+    """A 3D classifier, its scans, and the MOOD challenge's layout."""
     volumes.tiny_volume_classifier(folder / "model.onnx")
     for name, seeds in (("train", range(10)), ("calibration", range(10, 20))):
         volumes.write_scans(folder / name, seeds)
-        volumes.write_scans(folder / "masks", seeds, _halved_organ)
-        rows = (f"{name}/{seed}.nii.gz,masks/{seed}.nii.gz\n" for seed in seeds)
-        (folder / f"{name}.csv").write_text("path,mask\n" + "".join(rows))
+        rows = (f"{name}/{seed}.nii.gz\n" for seed in seeds)
+        (folder / f"{name}.csv").write_text("path\n" + "".join(rows))
     (folder / "series.zip").write_bytes(zipped(series(volumes.scan(20))))
     volumes.write_scans(folder / "toy", [21], volumes.spotted)
     spot = volumes.spotted(21) != volumes.scan(21)
     volumes.write_scans(folder / "toy_label/pixel", [21], lambda _: spot.astype(np.uint8))
-
-
-def _halved_organ(seed):
-    mask = volumes.organ(seed).astype(np.uint8)
-    mask[:, 8:] *= 2
-    return mask
 
 
 def _other_site(seed):

@@ -102,7 +102,7 @@ def test_an_added_detector_decides(stocked):
     assert Guard.load("bundle").manifest.detector == "centroid"
 
 
-def test_volumes_are_guarded_with_each_kind_of_model(reader, tmp_path):
+def test_volumes_are_guarded_with_a_model_and_without(reader, tmp_path):
     stand_ins.scans(tmp_path)
     reader.follow(VOLUMES)
     assert "Average precision at pixel level" in reader.printed[-1]

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import pytest
 from typer.main import get_command
 
+import oodgate
 from cli.main import app
 from oodgate.verdict import Judgement, Prediction
 from tests.docs.manual import NEEDS, PAGES, ROOT, RUN, SHOWN, anchors, blocks, links, spans, words
@@ -79,6 +80,11 @@ def test_each_python_name_in_the_reference_is_public():
     for package, names in rows:
         public = import_module(package).__all__
         assert set(re.findall(r"\w+", names)) <= set(public), package
+
+
+def test_the_reference_has_each_name_of_the_main_package():
+    named = {span.partition(".")[0] for span in spans("docs/reference/python.md")}
+    assert set(oodgate.__all__) <= named
 
 
 def test_each_shown_reply_has_a_verdicts_fields():
