@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -37,10 +38,10 @@ def measure(service: Service, file: bytes, route: str) -> Cost:
     client.post(route, content=dicom(np.eye(8, dtype=np.uint8)))  # so that a child is waiting
     start, cpu, peak = time.perf_counter(), _total(worker, _cpu_seconds), 0.0
     with ThreadPoolExecutor(1) as pool:
-        sending = pool.submit(client.post, route, content=file, timeout=600)
+        sending = pool.submit(client.post, route, content=BytesIO(file), timeout=600)
         while True:
             peak = max(peak, _total(worker, lambda process: process.memory_info().rss))
-            if wait([sending], 0.005).done:
+            if wait([sending], 0.02).done:
                 break
     seconds, reply = time.perf_counter() - start, sending.result()
     code = None if reply.is_success else reply.json()["error"]["code"]

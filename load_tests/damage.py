@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable
 from io import BytesIO
 from random import Random
+from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 import nibabel
@@ -169,7 +170,7 @@ def _nifti(data: bytes, rng: Random) -> bytes:
 
 
 def _fields(data: bytes, rng: Random) -> bytes:
-    kind = nibabel.Nifti2Header if data[4:8] == b"n+2\0" else nibabel.Nifti1Header
+    kind: Any = nibabel.Nifti2Header if data[4:8] == b"n+2\0" else nibabel.Nifti1Header
     header = kind(data[: kind.sizeof_hdr], check=False)
     names = [name for name in header if header[name].dtype.kind in "iuf"]
     telling = ["dim", "pixdim", "datatype", "scl_slope", "scl_inter", "srow_x", "srow_y", "srow_z"]

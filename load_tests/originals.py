@@ -69,14 +69,13 @@ def dicom(
     **attributes: object,
 ) -> bytes:
     """With `PixelData` among the attributes, those are the pixels as compressed."""
-    dataset = Dataset()
+    (dataset,) = _item(PatientName=NAME, PatientID=NAME, SpecificCharacterSet="ISO_IR 100")
     dataset.file_meta = FileMetaDataset()
     dataset.set_pixel_data(pixels, photometric, 8 * pixels.itemsize)
-    dataset.update({"PatientName": NAME, "PatientID": NAME, "SpecificCharacterSet": "ISO_IR 100"})
     if syntax.is_compressed and "PixelData" not in attributes:
         dataset.compress(syntax)
     dataset.file_meta.TransferSyntaxUID = syntax
-    dataset.update({"SOPClassUID": uid.CTImageStorage, "SOPInstanceUID": "1.2"} | attributes)
+    dataset.update(_item(SOPClassUID=uid.CTImageStorage, SOPInstanceUID="1.2", **attributes)[0])
     for element in dataset.iterall():  # so that a value can change its length
         element.is_undefined_length = element.VR == "SQ"
         for item in element.value if element.VR == "SQ" else ():
@@ -165,7 +164,8 @@ def _enhanced(rescale: dict[str, int]) -> bytes:
 
 def _item(**attributes: object) -> list[Dataset]:
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return [dataset]
 
 

@@ -178,15 +178,21 @@ BOMBS = {
 
 def _ramps(shape: tuple[int, ...], dtype: str) -> Array:
     """They compress well, so that the file stays within the limit on bytes."""
-    return np.resize(np.arange(251, dtype=dtype), shape)
+    values = np.resize(np.arange(251, dtype=dtype), shape)
+    values[:, : shape[1] // 2] = 0  # or they would shrink to a blank
+    return values
 
 
 def _series(slices: int) -> bytes:
     pixels = _ramps((512, 512), "i2")
-    place = {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "PixelSpacing": [1, 1]}
-    explicit = "MONOCHROME2", uid.ExplicitVRLittleEndian
     files = (
-        dicom(pixels, *explicit, ImagePositionPatient=[0, 0, 2 * n], **place) for n in range(slices)
+        dicom(
+            pixels,
+            ImagePositionPatient=[0, 0, 2 * number],
+            ImageOrientationPatient=[1, 0, 0, 0, 1, 0],
+            PixelSpacing=[1, 1],
+        )
+        for number in range(slices)
     )
     return zipped(files, ZIP_STORED)
 

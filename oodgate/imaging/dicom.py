@@ -21,7 +21,6 @@ from oodgate.imaging.dicom_stack import stack_frames
 from oodgate.imaging.image import Curve, Image, Limits, check_single_frame, parsing
 
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
-_CINE_ELEMENTS = ("FrameTime", "FrameTimeVector", "CineRate")
 _JPEG_FAMILY = (
     *uid.JPEGTransferSyntaxes,
     *uid.JPEGLSTransferSyntaxes,
@@ -105,8 +104,7 @@ def _layout(dataset: Dataset, count: int) -> Layout:
         return list(np.ravel(content.get("DimensionIndexValues") or []))
 
     order = np.array(sorted(range(count), key=dimensions))
-    timed = any(map(dataset.get, _CINE_ELEMENTS)) or dataset.get("Modality") in ("XA", "RF")
-    layout = arrange([Plane.of(dataset, frame) for frame in order], timed=timed)
+    layout = arrange([Plane.of(dataset, frame) for frame in order])
     return layout._replace(frames=order[layout.frames])
 
 

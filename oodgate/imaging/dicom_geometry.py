@@ -52,15 +52,14 @@ class Layout(NamedTuple):
     frames: Array  # (slices, volumes): the index of the frame that goes there
     affine: Array | None = None
     offsets: Array | None = None
-    cine: bool = False
 
 
-def arrange(planes: Sequence[Plane | None], *, timed: bool = False) -> Layout:
+def arrange(planes: Sequence[Plane | None]) -> Layout:
     """By position along the normal. The given order holds where that says nothing."""
     as_given = np.arange(len(planes))[:, None]
     placed = [plane for plane in planes if plane is not None]
     if not placed:
-        return Layout(as_given, cine=timed)
+        return Layout(as_given)
     if len(placed) < len(planes):
         raise _no_volume("some have no position")
     first = placed[0]
@@ -70,7 +69,7 @@ def arrange(planes: Sequence[Plane | None], *, timed: bool = False) -> Layout:
     pixel = 1 if first.spacing is None else first.spacing.min()
     frames = _by_depth(positions @ first.normal, _SAME_PLACE * pixel)
     if len(frames) == 1:
-        return Layout(as_given, cine=True)
+        return Layout(as_given)  # a cine
     if first.spacing is None:
         return Layout(frames)
     if not all(_has_spacing(plane, first.spacing) for plane in placed):

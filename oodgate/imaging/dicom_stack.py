@@ -26,7 +26,9 @@ def stack_frames(frames: Iterable[Frame], layout: Layout, origin: Origin, limits
         if (index, volume) == (slices // 2, 0):
             display = frame.display
     _blank_padding([(values[where], padding) for where, padding in padded])
-    return Image(values, display, origin, layout.affine, layout.offsets, layout.cine, volumes > 1)
+    return Image(
+        values, display, origin, layout.affine, layout.offsets, several_volumes=volumes > 1
+    )
 
 
 def _room_for(frame: Array, values: Array, layout: Layout, limits: Limits) -> Array:

@@ -92,7 +92,6 @@ class Image:
     origin: Origin = field(default_factory=Origin)
     affine: Array | None = None  # from a stack's (slice, row, column, 1) to RAS millimetres
     offsets: Array | None = None  # each slice's place on the affine's first axis, if not 0, 1, 2…
-    cine: bool = False  # the slices follow each other in time
     several_volumes: bool = False  # the channels are a fourth axis: times, echoes or sequences
     has_gaps: bool = False  # some voxels were NaN, and now have the least value
     turn: Placement | None = None  # how a picture lies on the one-slice stack that has the affine

@@ -121,8 +121,10 @@ class VolumePreprocessing(Normalisation):
         if not image.is_stack:
             reason = "the file is a single picture, and this guard takes volumes"
         elif self.spacing and image.affine is None:
-            kind = "frames in time" if image.cine else "slices with no voxel size"
-            reason = f"the file holds {kind}, and this guard resamples volumes in millimetres"
+            reason = (
+                "the file holds frames in time, or slices with no voxel size, "
+                "and this guard resamples volumes in millimetres"
+            )
         elif count != self.channels and (
             count > 1 or self.several_volumes or self.channels not in (1, 3)
         ):

@@ -59,11 +59,6 @@ def test_repeated_positions_are_volumes_if_they_are_whole():
     assert refusal(enhanced([0, 0, 3, 6])) is Cause.MIXED_SERIES
 
 
-def test_frames_are_a_cine_only_if_the_file_times_them():
-    assert read(dicom(FRAMES, "MONOCHROME2", FrameTime=33)).cine
-    assert not read(dicom(FRAMES, "MONOCHROME2")).cine
-
-
 def test_three_grey_frames_are_a_stack_and_one_rgb_frame_is_a_picture():
     frames = np.moveaxis(normal(0), 2, 0).copy()
     assert_array_equal(read(dicom(frames, "MONOCHROME2")).values, frames[..., None])

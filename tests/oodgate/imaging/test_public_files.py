@@ -72,17 +72,16 @@ def test_each_slice_of_a_series_has_its_values_and_its_position(public_files, na
 
 
 @pytest.mark.parametrize(
-    ("name", "intercept", "cine"),
+    ("name", "intercept"),
     [
-        ("emri_small", 0, False),
-        ("examples_ybr_color", 0, True),
-        ("SC_rgb_rle_16bit_2frame", 0, False),
-        ("eCT_Supplemental_noname", -1024, False),
+        ("emri_small", 0),
+        ("examples_ybr_color", 0),
+        ("SC_rgb_rle_16bit_2frame", 0),
+        ("eCT_Supplemental_noname", -1024),
     ],
 )
-def test_multi_frame_files_agree_with_pydicom(public_files, name, intercept, cine):
+def test_multi_frame_files_agree_with_pydicom(public_files, name, intercept):
     image = read(path := public_files / f"formats/dicom/{name}.dcm")
     expected = pixel_array(path).astype(int) + intercept
     step = -1 if name.startswith("eCT") else 1  # its frames are stored against their normal
     assert np.array_equal(image.values.squeeze()[::step], expected)
-    assert image.cine is cine

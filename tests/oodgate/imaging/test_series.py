@@ -36,7 +36,7 @@ def test_slices_are_ordered_by_position_and_placed_in_ras():
     image = read(series(VOLUME, [(10, 20, -2 * n) for n in range(5)]))
     assert_array_equal(image.values, VOLUME[::-1, ..., None], strict=True)
     assert_allclose(image.affine @ [1, 2, 4, 1], [-13, -21, -6, 1])
-    assert (image.offsets, image.cine, image.origin.patient) == (None, False, "MRN123")
+    assert (image.offsets, image.origin.patient) == (None, "MRN123")
 
 
 def test_without_positions_the_instance_numbers_and_then_the_names_give_the_order():
@@ -106,7 +106,9 @@ def test_whole_volumes_become_channels_and_one_position_is_a_cine():
     image = read(series(VOLUME[:4], [(0, 0, z) for z in (0, 2, 0, 2)]))
     assert image.several_volumes
     assert_array_equal(image.values[..., 1], VOLUME[2:4])
-    assert read(series(VOLUME, [(0, 0, 0)] * 5)).cine
+    cine = read(series(VOLUME, [(0, 0, 0)] * 5))
+    assert_array_equal(cine.values[..., 0], VOLUME)
+    assert cine.affine is None
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_values_return_to_the_voxels_that_they_came_from(orientation):
     ("image", "cause", "words"),
     [
         (Image(scan(0)[..., :1]), Cause.DOES_NOT_FIT, "single picture"),
-        (Image(scan(0)[..., None], cine=True), Cause.DOES_NOT_FIT, "frames in time"),
+        (Image(scan(0)[..., None]), Cause.DOES_NOT_FIT, "frames in time"),
         (read(np.stack([scan(0)] * 3, axis=-1)), Cause.DOES_NOT_FIT, "holds 3 volume"),
         (read(0 * scan(0)), Cause.BLANK_IMAGE, "one flat colour"),
         (replace(read(scan(0)), affine=np.diag([1e3] * 3 + [1])), Cause.TOO_MANY_PIXELS, "header"),
