@@ -126,7 +126,7 @@ class Calibrator:
         promise = promise.model_copy(update={"unidentified": patients.unidentified})
         calibrated = CalibrationScores(scores, predicted, patients.calibration, reference)
         promise, thresholds = self._thresholds(fit, calibrated, promise, strange)
-        graphs = self._graphs()
+        graphs, slices = self._graphs(), held_out.activations.slices
         labelled, outputs = targets != UNLABELLED, len(names) if self.task.classifies else 1
         manifest = Manifest(
             created=datetime.now(UTC).replace(microsecond=0),
@@ -146,9 +146,7 @@ class Calibrator:
             },
             promise=promise,
             charts=certify_charts(calibrated, fit.main, outputs, options.seed),
-            fewest_slices=int(slices.counts.min())
-            if (slices := held_out.activations.slices)
-            else None,
+            fewest_slices=int(slices.counts.min()) if slices else None,
             heat=heat_scale(
                 self.runner, fit.main, fit.detectors, held_out, options.limits, self.track
             ),

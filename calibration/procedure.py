@@ -109,7 +109,7 @@ def _as_served(
         return classifier
     if others:  # teaching is slow, so whatever cannot work is refused first
         needs = (need for detector in others for need in detector.needs)
-        selection.keep_supported(classifier.runner(needs, Device.CPU), others)
+        selection.keep_supported(classifier.network(needs, Device.CPU), others)
     return classifier.with_spotter(teach_spotter(classifier, train, options, track))
 
 

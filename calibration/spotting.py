@@ -23,9 +23,7 @@ def teach_spotter(
     reader = Reader(train, classifier.preprocessing, options)
     recipe, rng = classifier.preprocessing, np.random.default_rng(0)
     samples = reader.draw(SPOTTER_IMAGES)
-    repeats = (
-        SPOTTER_IMAGES // len(samples) if recipe.takes_stacks else 1
-    )  # studies are few, and large
+    repeats = SPOTTER_IMAGES // len(samples) if recipe.takes_stacks else 1  # studies are few
     normal, marked = [], []
     for _, tensor in reader.read(track(samples, "marks")):
         for _ in range(repeats):

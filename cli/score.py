@@ -1,5 +1,6 @@
 """`oodgate score`"""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -42,13 +43,7 @@ def score(
     guard = Guard.load(bundle, device=device, limits=limits)
     samples = [s for d in datasets for s in (d.as_studies() if guard.takes_stacks else d).samples]
     paths = [sample.path for sample in samples]
-    if out.exists() and any(path.exists() and out.samefile(path) for path in (*data, *paths)):
-        raise OptionError(f"--out would overwrite {out}, which is one of the inputs")
-    for folder in filter(None, (maps, masks)):
-        if any(folder.resolve().is_relative_to(source.resolve()) for source in data):
-            raise OptionError(
-                f"{folder} lies among the images, so a later run would judge its files"
-            )
+    _check_outputs(out, filter(None, (maps, masks)), data, paths)
     guard.check_gives(heat=bool(maps), mask=bool(masks))
     columns = (*COLUMNS, *("map", "peak", "peak_heat") * bool(maps), *("mask",) * bool(masks))
     counts: Counter[str] = Counter()
@@ -56,9 +51,8 @@ def score(
         rows = _rows(guard, track(samples, "score"), maps, masks)
         for path, cells in zip(paths, rows, strict=True):
             write({"path": str(path), **cells})
-            counts[
-                "refused" if "error" in cells else "flagged" if cells["flagged"] else "accepted"
-            ] += 1
+            judged = "flagged" if cells["flagged"] else "accepted"
+            counts["refused" if "error" in cells else judged] += 1
     if counts["refused"] == len(paths):
         raise DataError(f"no image could be judged; the `error` column of {out} says why")
     say(
@@ -67,6 +61,17 @@ def score(
     )
     if not guard.manifest.promise.certified:
         say(str(guard.manifest.promise))
+
+
+def _check_outputs(
+    out: Path, folders: Iterable[Path], data: list[Path], images: list[Path]
+) -> None:
+    inputs = filter(os.path.exists, (*data, *images))  # `Path.exists` raises on a name too long
+    if out.exists() and any(map(out.samefile, inputs)):
+        raise OptionError(f"--out would overwrite {out}, which is one of the inputs")
+    for folder in folders:
+        if any(folder.resolve().is_relative_to(source.resolve()) for source in data):
+            raise OptionError(f"{folder} lies among the images: a later run would judge its files")
 
 
 def _rows(

@@ -52,6 +52,11 @@ def _in_cuts(bundle: Bundle) -> Iterator[str]:
         stored = bundle.threshold(name)
         if stored.value != Threshold.at_rank(stored.reference, manifest.promise.rank).value:
             yield f"the threshold of {name} is not the one that its calibration scores give"
+    if manifest.promise.catch:
+        stored = bundle.threshold(manifest.detector)
+        kept = np.mean(stored.reference <= stored.value)
+        if abs(kept - manifest.promise.keep) > 1 / len(stored.reference):
+            yield "its threshold does not keep the share of calibration images that it states"
     watched = {None, *bundle.calibration.scores[manifest.detector].witnesses}
     if not manifest.charts or any(
         chart.witness not in watched or len(chart.cuts) != len(manifest.labels)

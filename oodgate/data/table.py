@@ -19,6 +19,7 @@ from oodgate.errors import DataError
 MAX_BYTES = 256 * 2**20  # some millions of rows
 _HEADER_WITHIN = 50  # lines
 _TEXT_MARK = re.compile(r"^'(?=\s*[=+\-@])")  # keeps a spreadsheet from running a cell
+_ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 # The first spelling that a header has wins. Of patients, that could silently void the promise.
 _COLUMNS = {
     "path": ("path", "filepath", "imagepath", "file", "filename", "image"),
@@ -61,6 +62,8 @@ def _samples(text: str, path: Path) -> Iterator[Sample]:
         )
         if not file:
             raise DataError(f"{where}: the path is empty")
+        if _ROUNDED.fullmatch(group):
+            raise DataError(f"{where}: a spreadsheet has rounded the id to {group}; make it text")
         image = listed_path(path.parent, file, where)
         mask_file = listed_path(path.parent, mask, where) if mask else None
         yield Sample(image, plain_label(label) or None, group or None, mask=mask_file)
@@ -68,13 +71,19 @@ def _samples(text: str, path: Path) -> Iterator[Sample]:
 
 def _find_header(text: str, path: Path) -> tuple[int, str, list[str]]:
     """The number of lines up to and with the header, the separator, and the column names."""
+    found = []
     for number, line in enumerate(islice(io.StringIO(text, newline=None), _HEADER_WITHIN), 1):
         splits = {s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in ",;\t|"}
         for separator in sorted(splits, key=lambda s: -len(splits[s])):
             header = list(map(_plain, splits[separator]))
             if set(header) & set(_COLUMNS["path"]):
-                return number, separator, header
-    raise DataError(f"{path} has no header with a `path` column; `label` and `group` are optional")
+                found.append((number, separator, header))
+    if not found:
+        raise DataError(
+            f"{path} has no header with a `path` column; `label` and `group` are optional"
+        )
+    # A title such as "Image" looks like a header too, but names fewer columns.
+    return max(found, key=lambda f: sum(not {*f[2]}.isdisjoint(n) for n in _COLUMNS.values()))
 
 
 def _column(header: list[str], field: str, path: Path) -> int | None:

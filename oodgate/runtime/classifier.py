@@ -20,10 +20,9 @@ from oodgate.runtime.choices import by_windows, choose_preprocessing, choose_tas
 from oodgate.runtime.companions import companion_paths
 from oodgate.runtime.dataflow import Tensor, trace
 from oodgate.runtime.network import Network
-from oodgate.runtime.opening import open_runner
+from oodgate.runtime.opening import open_network
 from oodgate.runtime.pooling import with_pooling
 from oodgate.runtime.precision import Precision
-from oodgate.runtime.runner import Runner
 from oodgate.runtime.session import Device
 from oodgate.runtime.signature import Signature
 from oodgate.runtime.spotting import with_spotter
@@ -85,17 +84,7 @@ class Classifier:
         wanted = {tensor for tensor in wanted if tensor.op not in _GIVE_SEQUENCES}
         seen = survey(model, signature, preprocessing, (t.name for t in wanted), logits.name)
         candidates = _candidates(wanted, seen)
-        for role, tensor in {**chosen, "logits": logits}.items():
-            tap = candidates.get(tensor.name)
-            by_voxel = tap is not None and volumes and tap.grid == preprocessing.size
-            if tap is None or (role == "logits" and tap.positions > 1 and not by_voxel):
-                hint = ". A segmentation model must be 3D, and keep its input's size"
-                raise ModelError(
-                    f"{tensor.name!r} cannot be the {role}: it has the shape "
-                    f"{seen.shapes.get(tensor.name)} for {seen.images} image(s)"
-                    + hint
-                    * (role == "logits")
-                )
+        _check_tappable({**chosen, "logits": logits}, candidates, seen, preprocessing)
         task = choose_task(task, card, candidates[logits.name], squashing)
         if task is Task.SEGMENTATION:
             maps = encoder(logits, candidates)
@@ -116,13 +105,6 @@ class Classifier:
         ):
             raise OptionError("a decision threshold is for a classifier of two classes")
 
-        outputs = seen.logits
-        sums_to_one = bool((outputs >= 0).all()) and np.allclose(outputs.sum(axis=1), 1, atol=1e-4)
-        if not sums_to_one and (inner := buried_sigmoid(logits)):
-            raise OptionError(
-                "the model rescales its sigmoids, so its outputs are no logits: give "
-                f"--tap logits={inner.name}, and --task multilabel if there are several"
-            )
         before_layers = {tensor.op for tensor in logits.lineage() if not tensor.depth}
         scales = signature.dtype.kind == "f" and bool(before_layers & {"Sub", "Mul", "Div"})
         return cls(
@@ -135,7 +117,7 @@ class Classifier:
             maps,
             found,
             {name: file.read_bytes() for name, file in companion_paths(path).items()},
-            sums_to_one,
+            _gives_probabilities(logits, seen),
             scales,
         )
 
@@ -157,11 +139,7 @@ class Classifier:
         return Tapped(graph, entry, self.companions)
 
     def network(self, needs: Iterable[Need], device: Device = Device.AUTO) -> Network:
-        return Network(self.tapped(needs), self.preprocessing, self.task, device)
-
-    def runner(self, needs: Iterable[Need], device: Device = Device.AUTO) -> Runner:
-        """Unlike the network, it slides a segmentation model's window over a whole volume."""
-        return open_runner(self.tapped(needs), self.preprocessing, self.task, device)
+        return open_network(self.tapped(needs), self.preprocessing, self.task, device)
 
     def with_spotter(self, spotter: Spotter) -> Self:
         """With the tap `spot`."""
@@ -201,6 +179,31 @@ def _output(model: onnx.ModelProto, tensors: Mapping[str, Tensor]) -> Tensor:
     if len(names) > 1 and "logits" not in names:
         raise OptionError(f"the model has the outputs {names}: choose with --tap logits=NAME")
     return tensors["logits" if "logits" in names else names[0]]
+
+
+def _check_tappable(
+    chosen: Mapping[str, Tensor], candidates: Mapping[str, Tap], seen: Survey, recipe: Recipe
+) -> None:
+    for role, tensor in chosen.items():
+        tap, shape = candidates.get(tensor.name), seen.shapes.get(tensor.name)
+        by_voxel = tap is not None and recipe.kind == "volume" and tap.grid == recipe.size
+        if tap is None or (role == "logits" and tap.positions > 1 and not by_voxel):
+            hint = ". A segmentation model must be 3D, and keep its input's size"
+            raise ModelError(
+                f"{tensor.name!r} cannot be the {role}: it has the shape {shape} for "
+                f"{seen.images} image(s){hint if role == 'logits' else ''}"
+            )
+
+
+def _gives_probabilities(logits: Tensor, seen: Survey) -> bool:
+    if (seen.logits >= 0).all() and np.allclose(seen.logits.sum(axis=1), 1, atol=1e-4):
+        return True
+    if inner := buried_sigmoid(logits):
+        raise OptionError(
+            "the model rescales its sigmoids, so its outputs are no logits: give "
+            f"--tap logits={inner.name}, and --task multilabel if there are several"
+        )
+    return False
 
 
 def _candidates(tensors: Collection[Tensor], seen: Survey) -> dict[str, Tap]:

@@ -18,5 +18,11 @@ def open_runner(
 ) -> Runner:
     if tapped is None:
         return Unaided(preprocessing)
+    return open_network(tapped, preprocessing, task, device, threads)
+
+
+def open_network(
+    tapped: Tapped, preprocessing: Recipe, task: Task, device: Device, threads: int = 0
+) -> Network:
     kind = Segmenter if task is Task.SEGMENTATION else Network
     return kind(tapped, preprocessing, task, device, threads)

@@ -34,3 +34,9 @@ def test_it_does_not_overwrite_its_own_list(run, bundle):
     Path("list.csv").write_text("path\nstripes.png\n")
     assert "would overwrite" in run("score", bundle, "list.csv", "--out=./list.csv", code=2)
     assert Path("list.csv").read_text() == "path\nstripes.png\n"
+
+
+def test_a_link_to_nowhere_or_to_itself_costs_only_its_own_row(run, bundle):
+    Path("nowhere.png").symlink_to("gone.png")
+    Path("itself.png").symlink_to("itself.png")
+    assert "1 accepted, 1 flagged, 3 not judged" in run("score", bundle, ".", "--out=a.csv")

@@ -116,6 +116,7 @@ def test_no_change_gives_another_error_or_accepts_an_outlier(change, bundle, tmp
         (lambda m: m["detectors"]["fusion"].update(threshold=1e9), "threshold of fusion is not"),
         (lambda m: m["detectors"]["fusion"].update(threshold=np.nan), "finite number"),
         (lambda m: m["detectors"].update({"../x": m["detectors"]["msp"]}), "detector '../x'"),
+        (lambda m: m["promise"].update(catch=0.9, keep=0.5), "does not keep the share"),
         (lambda m: m.update(companions=["../model"]), "companions.0"),
         (lambda m: m.update(detector="vim"), "'vim' is to decide"),
         (lambda m: m.update(model=None), "has no model"),

@@ -27,7 +27,7 @@ def test_an_interrupted_calibration_leaves_a_whole_bundle_under_its_name(
     )
     assert finished.returncode == 0, finished.stderr[-2000:]
     assert "Traceback" not in finished.stderr
-    full_disk, *runs = map(json.loads, finished.stdout.splitlines())
+    full_disk, *runs = (json.loads(line) for line in finished.stdout.splitlines() if line[0] == "[")
     assert full_disk == [2, guard.bundle_id, 1]
     assert "cannot write the bundle" in finished.stderr
     for stopped in (128 + signal.SIGINT, -signal.SIGTERM, -signal.SIGKILL):

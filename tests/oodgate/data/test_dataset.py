@@ -35,6 +35,7 @@ def touch(root, *names):
         CLEAN.replace("\n", ",,\n\n,,,,\n").encode(),
         CLEAN.replace("path,label,group", "File Name,Class,Patient ID").encode(),
         f"Training images, March\n\n{CLEAN}".encode(),
+        f"Image,,\n{CLEAN}".encode(),
         f"sep=;\n{CLEAN.replace(',', ';')}".encode(),
         '"group","path","age","label"\np1,scans/a.png,4,"é one"\np2,scans/b c.png,,two'.encode(),
     ],
@@ -63,6 +64,7 @@ def test_label_and_group_are_optional_and_a_path_may_be_absolute(tmp_path):
         ("path,label,Label\na.png,cat,dog\n", "two columns named 'label'"),
         ("path,group,Patient ID\na.png,control,7\n", "'group' and 'patientid', and either"),
         ("path\nD:\\scans\\a.png\n", "line 2: .* is on a Windows drive"),
+        ("path,group\na.png,1.23457E+11\n", "line 2: a spreadsheet has rounded the id"),
     ],
 )
 def test_an_ambiguous_list_is_refused_with_its_cause(text, cause, tmp_path):
