@@ -11,7 +11,7 @@ from cli.serve import PortOption
 
 def demo(port: PortOption = 3000) -> None:
     """Calibrate a small brain MRI classifier, serve it, and try it on normal and odd images."""
-    require("demo", "nibabel", "nilearn")
+    require("demo", "nilearn")
     from cli.demo.tour import tour
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up, too
