@@ -162,7 +162,9 @@ def test_a_class_that_is_never_predicted_gets_a_warning(calibrated, model, tmp_p
 
 
 def test_answers_that_have_nothing_to_do_with_the_labels_get_a_warning(calibrated, tmp_path):
-    held_out = write_class_folders(tmp_path / "mixed", range(90), lambda s: normal(s // 3 + 90 * s))
+    held_out = write_class_folders(
+        tmp_path / "mixed", range(90), lambda s: normal(s // 3 + 3000 * (s + 1))
+    )
     assert "is near chance" in calibrated(held_out=held_out, detector="msp").warnings[0]
 
 

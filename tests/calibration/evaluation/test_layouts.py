@@ -129,7 +129,7 @@ def test_a_malformed_or_pickled_medmnist_file_is_refused(tmp_path):
     np.savez(tmp_path / "a.npz", val_images=volumes, val_labels=[0, 1], test_images=objects)
     for split, cause in (
         ("val", "must hold"),
-        ("test", "not a whole"),
+        ("test", "as a MedMNIST file"),
         ("dev", "name one of"),
     ):
         with pytest.raises(DataError, match=cause):
