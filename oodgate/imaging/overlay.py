@@ -27,4 +27,7 @@ def overlay_png(brightness: Array, heat: Array) -> bytes:
 
 
 def _bytes(values: Array) -> Array:
-    return values if values.dtype == np.uint8 else (255 * values).round().astype(np.uint8)
+    if values.dtype == np.uint8:
+        return values
+    levels: Array = 255 * values
+    return levels.round(out=levels).astype(np.uint8)

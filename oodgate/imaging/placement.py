@@ -46,7 +46,7 @@ class Placement:
             for span, cells, length in zip(self.spans, grid.shape, self.shape, strict=True)
         ]
         part, margins = _resampled(grid, spans, nearest)
-        return np.pad(part, margins)
+        return np.pad(part, margins) if np.any(margins) else part
 
 
 def _resampled(
