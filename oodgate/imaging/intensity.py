@@ -62,16 +62,14 @@ class Intensity(Record):
             step = int(np.ceil(np.cbrt(values.size / _SAMPLE)))
             image = replace(image, values=values[::step, ::step, ::step])
         curve = self._curve(image)
-        black, white = curve.values[[0, -1]]
-        if len(curve.values) > 2:
+        if not np.ptp(curve.values):  # the percentiles hide the few voxels that differ
+            curve = Curve.ramp(values.min(), values.max())
+        black, width = curve.values[0], np.ptp(curve.values) or 1
+        if len(curve.values) > 2 or not _NARROWEST < width < 1 / _NARROWEST:
             return curve(values)
         voxels = values.astype(np.float32)
-        if black == white:  # all but a few voxels have one value, so the percentiles hide those
-            black, white = voxels.min(), voxels.max()
-        elif not _NARROWEST < white - black < 1 / _NARROWEST:
-            return curve(values)
         voxels -= np.float32(black)
-        voxels /= np.float32(white - black or 1)
+        voxels *= np.float32(1 / width)
         return voxels.clip(0, 1, out=voxels)
 
     def _curve(self, image: Image) -> Curve:
