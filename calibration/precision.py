@@ -11,7 +11,7 @@ from calibration.reading import Reader, any_slice
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
 from oodgate.progress import Track
-from oodgate.runtime import Classifier, Device, Precision
+from oodgate.runtime import Device, Model, Precision
 from oodgate.runtime.lowering import to_fp16, to_int8
 
 _RANGE_IMAGES = 128
@@ -34,7 +34,7 @@ class Agreement:
         return [changed] if self.same_class < _LEAST_AGREEMENT else []
 
 
-def lowered(classifier: Classifier, train: Dataset, options: Options, track: Track) -> Classifier:
+def lowered(classifier: Model, train: Dataset, options: Options, track: Track) -> Model:
     if options.precision in (Precision.INT8, Precision.FP16) and not classifier.task.classifies:
         raise OptionError(f"--precision {options.precision} is for classifiers; omit it")
     match options.precision:
@@ -51,7 +51,7 @@ def lowered(classifier: Classifier, train: Dataset, options: Options, track: Tra
 
 
 def agreement(
-    original: Classifier,
+    original: Model,
     calibration: Dataset,
     after: Extraction,
     classes: Classes,

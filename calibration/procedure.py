@@ -22,15 +22,15 @@ from oodgate.data import Dataset
 from oodgate.errors import OptionError
 from oodgate.imaging import Recipe
 from oodgate.progress import Track
-from oodgate.runtime import Classifier, Device, Precision, Tapped, Task
+from oodgate.runtime import Device, Model, Precision, Tapped, Task
 
 
 def calibrate(
-    model: Classifier | Recipe,
+    model: Model | Recipe,
     *,
     train: Dataset,
     calibration: Dataset,
-    out: Path,
+    out: str | Path,
     validation: Dataset | None = None,
     ood: Sequence[Dataset] = (),
     options: Options = Options(),
@@ -41,10 +41,9 @@ def calibrate(
     The `ood` sets are measured on. They change the bundle only where a detector or an option
     says that it learns from them. For a guard with no model, give its preprocessing instead.
     """
+    out = Path(out)
     check_destination(out)
-    classifier, recipe = (
-        (model, model.preprocessing) if isinstance(model, Classifier) else (None, model)
-    )
+    classifier, recipe = (model, model.preprocessing) if isinstance(model, Model) else (None, model)
     task = classifier.task if classifier else Task.NONE
     selection = Selection.asked_for(options, model)
     if recipe.takes_stacks:
@@ -91,7 +90,7 @@ def calibrate(
 
 
 def _class_names(
-    classifier: Classifier | None, options: Options, datasets: Sequence[Dataset]
+    classifier: Model | None, options: Options, datasets: Sequence[Dataset]
 ) -> Sequence[str]:
     if classifier is None:
         return ()
@@ -100,8 +99,8 @@ def _class_names(
 
 
 def _as_served(
-    classifier: Classifier, selection: Selection, train: Dataset, options: Options, track: Track
-) -> Classifier:
+    classifier: Model, selection: Selection, train: Dataset, options: Options, track: Track
+) -> Model:
     classifier = lowered(classifier, train, options, track)
     detectors = selection.detectors()
     others = [d for d in detectors if all(need.tap != SPOT.tap for need in d.needs)]
@@ -145,6 +144,6 @@ def _on_catch(bundle: Bundle) -> Iterator[str]:
         )
 
 
-def _tapped(classifier: Classifier | None, detectors: Iterable[Detector]) -> Tapped | None:
+def _tapped(classifier: Model | None, detectors: Iterable[Detector]) -> Tapped | None:
     needs = (need for detector in detectors for need in detector.all_needs)
     return classifier.tapped(needs) if classifier else None

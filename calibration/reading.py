@@ -64,6 +64,8 @@ class Reader:
             image, tensor = _read(sample, self._preprocessing, self._limits)
         except RefusalError as refusal:
             return Skipped(sample, refusal.message)
+        if image.has_gaps:  # it would count by its score here, and be flagged in serving
+            return Skipped(sample, "some voxels are NaN, which the guard always flags: fill them")
         display = image.display
         return Row(
             sample,

@@ -36,10 +36,11 @@ class Change:
 
 
 def recalibrate(
-    folder: Path,
+    folder: str | Path,
+    /,
     *,
     calibration: Dataset,
-    out: Path,
+    out: str | Path,
     refit: bool = False,
     train: Sequence[Dataset] = (),
     ood: Sequence[Dataset] = (),
@@ -52,6 +53,7 @@ def recalibrate(
     With neither, they stay as they are. Of `options`, the device and limits apply, and those
     terms of the promise that were set; the others are the old bundle's.
     """
+    folder, out = Path(folder), Path(out)
     old, old_id = load_bundle(folder)
     if out.resolve() == folder.resolve():
         raise OptionError("--out must be another folder, so that there is a way back")

@@ -16,15 +16,15 @@ from oodgate.imaging import (
     VolumePreprocessing,
     decode,
 )
-from oodgate.runtime import Classifier
+from oodgate.runtime import Model
 
 _SIDE = 224  # of pictures, where no model asks for another
 _TRIES = 20
 
 
 def fitted_to_data(
-    classifier: Classifier, options: PreprocessingOptions, calibration: Dataset, limits: Limits
-) -> Classifier:
+    classifier: Model, options: PreprocessingOptions, calibration: Dataset, limits: Limits
+) -> Model:
     """A 2D model judges studies if those are what it is calibrated on, unless the user chose."""
     recipe, found = classifier.preprocessing, {}
     if isinstance(recipe, Preprocessing) and options.slices is None:

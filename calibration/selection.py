@@ -19,7 +19,7 @@ from detectors.spotter import SPOT
 from oodgate.errors import OptionError
 from oodgate.imaging import Recipe, VolumePreprocessing
 from oodgate.imaging.probes import probe_tensors
-from oodgate.runtime import Classifier, Runner, Task
+from oodgate.runtime import Model, Runner, Task
 from oodgate.runtime.taps import NAMED_OUTPUTS
 
 _MODELS = {"class": "a classifier", "mask": "a segmentation model", "nothing": "no model"}
@@ -35,7 +35,7 @@ class Selection:
     aurocs: dict[str, float] = field(default_factory=dict)  # of held-out against OOD images
 
     @classmethod
-    def asked_for(cls, options: Options, model: Classifier | Recipe) -> "Selection":
+    def asked_for(cls, options: Options, model: Model | Recipe) -> "Selection":
         selection, named = cls(options), (options.detector, *options.also)
         everything = detector_names() if {ALL, AUTO} & {*named} else []
         for name in dict.fromkeys(n for n in (*named, *everything) if n not in (ALL, AUTO)):
@@ -119,9 +119,9 @@ class Selection:
         self.candidates.pop(name, None)
 
 
-def _suited(name: str, model: Classifier | Recipe) -> Detector:
+def _suited(name: str, model: Model | Recipe) -> Detector:
     task, taps, recipe = Task.NONE, set(), model
-    if isinstance(model, Classifier):
+    if isinstance(model, Model):
         task, taps, recipe = model.task, {*model.taps, SPOT.tap}, model.preprocessing
     detector = find_detector(name, volumes=isinstance(recipe, VolumePreprocessing))()
     if task.answer not in detector.works_with:

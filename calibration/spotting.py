@@ -8,16 +8,14 @@ from detectors import Need
 from detectors.spotter import Spotter, most_changed, with_marks
 from oodgate.data import Dataset
 from oodgate.progress import Track
-from oodgate.runtime import Classifier
+from oodgate.runtime import Model
 from oodgate.runtime.spotting import spotter_inputs
 
 SPOTTER_IMAGES = 256
 _MOST_POSITIONS, _MOST_VALUES = 100_000, 2**25  # of each kind, which bounds time and memory
 
 
-def teach_spotter(
-    classifier: Classifier, train: Dataset, options: Options, track: Track
-) -> Spotter:
+def teach_spotter(classifier: Model, train: Dataset, options: Options, track: Track) -> Spotter:
     roles = spotter_inputs(classifier.taps)
     network = classifier.network([Need(role, "map") for role in roles], options.device)
     reader = Reader(train, classifier.preprocessing, options)

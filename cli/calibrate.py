@@ -8,11 +8,11 @@ from typer import Argument, Option
 from cli import options
 from cli.sets import without
 from cli.terminal import complain, show_fields, track
-from detectors import DETECTORS
+from detectors.registry import DETECTORS
 from oodgate import OptionError
 from oodgate.data import Dataset
 from oodgate.imaging import Limits, PreprocessingOptions, Recipe
-from oodgate.runtime import Classifier, Device, Precision
+from oodgate.runtime import Device, Model, Precision
 
 _DATA = "A folder, class folders or a CSV list."
 _Preprocessing = Annotated[PreprocessingOptions, options.preprocessing_group()]
@@ -87,14 +87,14 @@ def calibrate(
 
     classifier = None
     if model:
-        classifier = Classifier.load(
+        classifier = Model.load(
             model, chosen, taps=options.taps(tap), task=task, decision_threshold=decision_threshold
         )
     named = choices.classes or (classifier.card.classes if classifier else None)
     train_set, calibration_set, *validation_set = without(
         options.names(hold_out) or (), whole, named
     )
-    guarded: Classifier | Recipe
+    guarded: Model | Recipe
     if classifier is None:
         if classes or task or tap or decision_threshold or precision is not Precision.FP32:
             raise OptionError(
@@ -121,7 +121,7 @@ def calibrate(
     show_report(report, out)
 
 
-def _describe(classifier: Classifier, has_mean: bool) -> None:
+def _describe(classifier: Model, has_mean: bool) -> None:
     show_fields({"Preprocessing": classifier.preprocessing})
     if not classifier.layers:
         complain("Warning: the model has no feature maps, so the early taps read its pixels.")

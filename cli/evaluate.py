@@ -63,7 +63,7 @@ def evaluate(
         bundle,
         sets,
         full_spectrum=full_spectrum,
-        with_stress=stress,
+        stress=stress,
         options=Options(device=device, max_unreadable=max_unreadable, limits=limits),
         track=track,
     )

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from cli import options
 from cli.terminal import say, show_fields, show_table
 from oodgate.bundle import FORMAT_VERSION, load_bundle
-from oodgate.runtime import Classifier, Tap
+from oodgate.runtime import Model, Tap
 
 
 def inspect(
@@ -22,7 +22,7 @@ def inspect(
     if path.is_dir():
         _show_bundle(path)
         return
-    classifier = Classifier.load(path, options.preprocessing_options(size), taps=options.taps(tap))
+    classifier = Model.load(path, options.preprocessing_options(size), taps=options.taps(tap))
     batching = classifier.batching
     show_fields(
         {

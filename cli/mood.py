@@ -16,7 +16,9 @@ mood = Typer(no_args_is_help=True, help="Write the MOOD challenge's outputs, and
 
 Bundle = Annotated[Path, Argument(help="Calibrated on normal volumes.")]
 Volumes = Annotated[Path, Argument(exists=True, file_okay=False, help="A folder of NIfTI files.")]
-Out = Annotated[Path, Argument(help="The only folder that is written to.")]
+Out = Annotated[
+    Path, Option(metavar="DIR", file_okay=False, help="The only folder that is written to.")
+]
 
 
 @mood.command()
@@ -85,7 +87,7 @@ def _each(folder: Path, out: Path, write: Callable[[Path], None]) -> None:
     if not volumes:
         raise DataError(f"{folder} holds no .nii.gz or .nii file")
     if out.resolve() == folder.resolve():
-        raise OptionError("the output folder must be another, or maps would overwrite the volumes")
+        raise OptionError("--out must be another folder, or maps would overwrite the volumes")
     out.mkdir(parents=True, exist_ok=True)
     refused = 0
     for volume in track(volumes, "volumes"):

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from cli import options
 from cli.terminal import complain, show_fields, track
 from oodgate.imaging.presets import PREPROCESSING, Benchmark
-from oodgate.runtime import Classifier, Device
+from oodgate.runtime import Device, Model
 
 
 def openmibood(
@@ -34,7 +34,7 @@ def openmibood(
     tuning, missing = open_tuning(data, benchmark, tune_on)
     if missing:
         complain(f"Warning: tuning goes without {missing:,} absent images of {tuning.name}.")
-    classifier = Classifier.load(model, PREPROCESSING[benchmark])
+    classifier = Model.load(model, PREPROCESSING[benchmark])
     show_fields({"Preprocessing": classifier.preprocessing})
     # The protocol has no calibration set, so the threshold is a plain quantile of `valid`.
     choices = Options(also=options.names(also), tune=True, confidence=0, device=device)

@@ -115,7 +115,7 @@ def _written(path: Path, data: bytes) -> str:
 
 def _cells(outcome: Verdict | RefusalError) -> Cells:
     if isinstance(outcome, RefusalError):  # flagged, so that no filter takes it for a normal image
-        return {"flagged": True, "error": f"{outcome.cause}: {outcome}"}
+        return {"flagged": True, "error": f"{outcome.code}: {outcome}"}
     cells = outcome.ood.model_dump(include={"flagged", "score", "p_value", "reason"})
     if prediction := outcome.prediction:
         label = prediction.label if prediction.findings is None else "|".join(prediction.findings)

@@ -2,11 +2,10 @@
 
 from detectors.activations import FEATURES, LOGITS, Activations, Array, Need
 from detectors.detector import Answer, Detector, FittedDetector, Pass, Scores, State
-from detectors.registry import DETECTORS, detector_names, find_detector
+from detectors.registry import detector_names, find_detector
 from detectors.training import Head, TrainingSet, UnsupportedError
 
 __all__ = [
-    "DETECTORS",
     "FEATURES",
     "LOGITS",
     "Activations",

@@ -2,7 +2,7 @@
 
     score = -mean over c != y of (z_y - z_c) / |w_y - w_c|,  divided by |h - mean(h)|
 
-y is the predicted class. OpenMIBOOD sums where the paper takes the mean, which ranks alike, and
+y has the largest logit. OpenMIBOOD sums where the paper takes the mean, which ranks alike, and
 adds the choice of dividing by |h|, here `centred=False`.
 """
 
@@ -28,9 +28,8 @@ class FDBD(Detector):
 
     def score(self, activations: Activations, state: State) -> Scores:
         logits = activations[LOGITS]
-        margins = (logits.max(axis=1, keepdims=True) - logits) / state["gaps"][
-            activations.predicted
-        ]
+        gaps = state["gaps"][logits.argmax(axis=1)]
+        margins = (logits.max(axis=1, keepdims=True) - logits) / gaps
         spread = np.linalg.norm(activations[FEATURES] - state["centre"], axis=1)
         return Scores(
             -margins.sum(axis=1) / (logits.shape[1] - 1) / np.where(spread, spread, np.inf)

@@ -17,7 +17,7 @@ from load_tests.workload import Workload
 from oodgate.bundle import load_bundle
 from oodgate.bundle.standalone import standalone
 from oodgate.data import Dataset
-from oodgate.runtime import Classifier, Device, Precision
+from oodgate.runtime import Device, Model, Precision
 from oodgate.runtime.cores import usable_cores
 from oodgate.runtime.network import BATCH_SIZE
 from oodgate.runtime.session import Session
@@ -32,9 +32,9 @@ class Bare:
         self._precision, self._device = precision, device
         self._bundle = workload.bundle(size, precision, device)
         self._files, self._size = cycle(workload.files), size
-        original, train = Classifier.load(workload.model(size)), Dataset.open(workload.train)
+        original, train = Model.load(workload.model(size)), Dataset.open(workload.train)
         self._classifier = lowered(original, train, Options(precision=precision), lambda s, _: s)
-        del self._classifier.model.graph.output[1:]  # the taps, which quantising exposes
+        del self._classifier.proto.graph.output[1:]  # the taps, which quantising exposes
 
     def decode(self) -> Array:
         image = PIL.Image.open(BytesIO(next(self._files)))
@@ -42,7 +42,7 @@ class Bare:
 
     def model(self, images: int = 1, threads: int = 0) -> Job:
         tensors = self._classifier.preprocessing.normalised(self._pixels(images))
-        graph = self._classifier.model.SerializeToString()
+        graph = self._classifier.proto.SerializeToString()
         return self._job(graph, {self._classifier.signature.name: tensors}, threads)
 
     def guarded(self, images: int = 1, threads: int = 0) -> Job:

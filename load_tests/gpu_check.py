@@ -16,7 +16,7 @@ from load_tests.bare import Bare, medians
 from load_tests.servers import oodgate_service
 from load_tests.workload import Workload
 from oodgate import Guard, OodgateError
-from oodgate.runtime import Classifier, Device, Precision
+from oodgate.runtime import Device, Model, Precision
 from oodgate.runtime.network import BATCH_SIZE
 
 SIZE, SECONDS = 224, 5
@@ -65,7 +65,7 @@ def main(device: Device = Device.CUDA, work: Path | None = None) -> None:
         precisions = [Precision.FP32, Precision.FP16]
         precisions += [Precision.TF32] * (device is Device.CUDA)  # TensorRT's is one for a process
         try:
-            Classifier.load(workload.model(SIZE)).network([], device)
+            Model.load(workload.model(SIZE)).network([], device)
             found = {precision: compared(workload, precision, device) for precision in precisions}
         except OodgateError as error:
             raise SystemExit(f"The check failed: {error}") from None

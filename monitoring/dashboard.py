@@ -159,7 +159,7 @@ def _service(board: dashboard.Dashboard) -> None:
         return f"histogram_quantile({quantile}, {buckets})"
 
     images = f"60 * {rate('predictions_total', 'source', SOURCES)}"
-    refusals = f"60 * {rate('refusals_total', 'source, cause', SOURCES)} > 0"
+    refusals = f"60 * {rate('refusals_total', 'source, code', SOURCES)} > 0"
     unrecorded = f"60 * {rate('unrecorded_total', 'job', JOB)}"
     failed = f"60 * {rate('requests_total', 'status', FAILED)}"
     board.with_row(dashboard.Row("Is the service well?"))
@@ -169,7 +169,7 @@ def _service(board: dashboard.Dashboard) -> None:
             "Refusals and failures a minute",
             "Images with no verdict, failed requests, and verdicts missing from the log.",
             {
-                "{{source}}: {{cause}}": refusals,
+                "{{source}}: {{code}}": refusals,
                 "HTTP {{status}}": failed,
                 "not logged": unrecorded,
             },

@@ -5,19 +5,23 @@ verdict = Guard.load("bundle").predict("cell.png")
 
 import os
 
+from oodgate.data import Dataset
 from oodgate.errors import (
     BundleError,
-    Cause,
     DataError,
     ModelError,
+    NotInBundleError,
     OodgateError,
     OptionError,
+    RefusalCode,
     RefusalError,
     SetupError,
 )
 from oodgate.guard import Explanation, Guard, Segmentation
-from oodgate.imaging import Limits
-from oodgate.verdict import Verdict
+from oodgate.imaging import Limits, PreprocessingOptions
+from oodgate.maps import HeatMap, Mask
+from oodgate.runtime import Model, Task
+from oodgate.verdict import Judgement, Opinion, Prediction, Verdict
 
 __version__ = "0.1.0"
 
@@ -28,16 +32,26 @@ os.environ["BENTOML_DO_NOT_TRACK"] = "True"
 
 __all__ = [
     "BundleError",
-    "Cause",
     "DataError",
+    "Dataset",
     "Explanation",
     "Guard",
+    "HeatMap",
+    "Judgement",
     "Limits",
+    "Mask",
+    "Model",
     "ModelError",
+    "NotInBundleError",
     "OodgateError",
+    "Opinion",
     "OptionError",
+    "Prediction",
+    "PreprocessingOptions",
+    "RefusalCode",
     "RefusalError",
     "Segmentation",
     "SetupError",
+    "Task",
     "Verdict",
 ]

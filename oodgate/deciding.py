@@ -7,7 +7,7 @@ import numpy as np
 
 from detectors import Activations, Array, Scores
 from oodgate.bundle import Bundle
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.runtime import Task
 from oodgate.verdict import Judgement, Opinion, Prediction, Verdict
 
@@ -82,4 +82,6 @@ class Verdicts:
 
 
 def non_finite() -> RefusalError:
-    return RefusalError(Cause.NON_FINITE_OUTPUT, "the model gives NaN or infinity for this image")
+    return RefusalError(
+        RefusalCode.NON_FINITE_OUTPUT, "the model gives NaN or infinity for this image"
+    )

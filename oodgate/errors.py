@@ -13,6 +13,10 @@ class OptionError(OodgateError):
     """An option or setting has a value that cannot be used."""
 
 
+class NotInBundleError(OptionError):
+    """A heat map or a mask was asked of a bundle that gives none."""
+
+
 class DataError(OodgateError):
     """A data set cannot be read, or is not fit for its purpose."""
 
@@ -33,7 +37,7 @@ class LogError(SetupError):
     """The decision log cannot be reached, read or written."""
 
 
-class Cause(StrEnum):
+class RefusalCode(StrEnum):
     """Why an image or a request got no verdict. These are the `code`s of the HTTP API."""
 
     EMPTY_FILE = "empty_file"
@@ -58,9 +62,9 @@ class Cause(StrEnum):
 class RefusalError(OodgateError):
     """An image could not be judged. The message holds nothing that identifies a patient."""
 
-    def __init__(self, cause: Cause, message: str) -> None:
-        super().__init__(cause, message)
-        self.cause = cause
+    def __init__(self, code: RefusalCode, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
         self.message = message
 
     def __str__(self) -> str:

@@ -13,7 +13,7 @@ from oodgate.bundle.guarded import guarded
 from oodgate.bundle.probing import check_probes
 from oodgate.data import Sample
 from oodgate.deciding import Verdicts
-from oodgate.errors import OptionError, RefusalError
+from oodgate.errors import NotInBundleError, OptionError, RefusalError
 from oodgate.imaging import Image, Limits, Origin, decode, read_file
 from oodgate.maps import HeatMap, Mask
 from oodgate.prefetch import at_once, prefetched
@@ -113,12 +113,12 @@ class Guard:
 
     def check_gives(self, *, heat: bool = False, mask: bool = False) -> None:
         if heat and self.manifest.heat is None:
-            raise OptionError(
+            raise NotInBundleError(
                 "no detector of this bundle gives a heat map: calibrate with fusion, mood-1, "
                 "roughness, ihf-nn or ihf-mah among them"
             )
         if mask and self.manifest.task is not Task.SEGMENTATION:
-            raise OptionError("this bundle holds no segmentation model, so it gives no mask")
+            raise NotInBundleError("this bundle holds no segmentation model, so it gives no mask")
 
     def read(self, image: File) -> Image:
         if isinstance(image, Image):
@@ -139,7 +139,7 @@ class Guard:
             origin = decoded.origin
             return Prepared(self.manifest.preprocessing.prepare(decoded), origin, decoded.has_gaps)
         except RefusalError as refusal:  # whose traceback holds the pixels
-            return Prepared(RefusalError(refusal.cause, refusal.message), origin)
+            return Prepared(RefusalError(refusal.code, refusal.message), origin)
 
     def judge(self, batch: Sequence[Prepared]) -> list[Verdict | RefusalError]:
         """The second half: one forward pass, and the detectors."""

@@ -2,7 +2,7 @@
 
 from oodgate.record import Record
 
-NO_CLASS = "none"
+NO_CLASS = ""  # no class can have this name
 
 
 class Prediction(Record):

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import oodgate
-from oodgate import Cause, OptionError, RefusalError
+from oodgate import NotInBundleError, RefusalCode, RefusalError
 from oodgate.errors import LogError, explain
 from service.access import Access
 from service.gate import Gate
@@ -19,15 +19,15 @@ from service.metrics import Metrics
 from service.routes import about, console, maps, monitoring, predictions
 from service.schemas import ErrorReply, Problem
 
-_STATUS = {  # any other cause is 422
-    Cause.BAD_REQUEST: 400,
-    Cause.EMPTY_FILE: 400,
-    Cause.UPLOAD_TIMEOUT: 408,
-    Cause.TOO_MANY_BYTES: 413,
-    Cause.TOO_MANY_FILES: 413,
-    Cause.TOO_MANY_PIXELS: 413,
-    Cause.UNSUPPORTED_FORMAT: 415,
-    Cause.OVERLOADED: 429,
+_STATUS = {  # any other code is 422
+    RefusalCode.BAD_REQUEST: 400,
+    RefusalCode.EMPTY_FILE: 400,
+    RefusalCode.UPLOAD_TIMEOUT: 408,
+    RefusalCode.TOO_MANY_BYTES: 413,
+    RefusalCode.TOO_MANY_FILES: 413,
+    RefusalCode.TOO_MANY_PIXELS: 413,
+    RefusalCode.UNSUPPORTED_FORMAT: 415,
+    RefusalCode.OVERLOADED: 429,
 }
 
 
@@ -53,7 +53,7 @@ def create_app(gate: Gate) -> ASGIApp:
     async def openapi() -> dict[str, Any]:
         return app.openapi()
 
-    expected = RefusalError, OptionError, HTTPException, RequestValidationError, LogError
+    expected = RefusalError, NotInBundleError, HTTPException, RequestValidationError, LogError
     for kind in (*expected, Exception):
         app.add_exception_handler(kind, _error_reply)
     return _measured(app, gate.metrics, routes=set(app.openapi()["paths"]))
@@ -62,12 +62,12 @@ def create_app(gate: Gate) -> ASGIApp:
 async def _error_reply(_: Request, error: Exception) -> Response:
     match error:
         case RefusalError():
-            retry = {"Retry-After": "1"} if error.cause is Cause.OVERLOADED else None
-            return _reply(_STATUS.get(error.cause, 422), error.cause, error.message, retry)
-        case OptionError():
+            retry = {"Retry-After": "1"} if error.code is RefusalCode.OVERLOADED else None
+            return _reply(_STATUS.get(error.code, 422), error.code, error.message, retry)
+        case NotInBundleError():
             return _reply(409, "not_in_bundle", str(error))
         case RequestValidationError():
-            return _reply(400, Cause.BAD_REQUEST, explain(error))
+            return _reply(400, RefusalCode.BAD_REQUEST, explain(error))
         case HTTPException(status_code=status):
             hint = "; /openapi.json lists the routes" if status in (404, 405) else ""
             code = HTTPStatus(status).name.lower()

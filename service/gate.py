@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from starlette.requests import Request
 
-from oodgate import Cause, Guard, RefusalError, Verdict
+from oodgate import Guard, RefusalCode, RefusalError, Verdict
 from oodgate.errors import LogError
 from oodgate.imaging import Origin
 from service.batcher import Batcher
@@ -89,7 +89,7 @@ class Gate:
     async def refuse(self, sender: Sender, refusal: RefusalError) -> None:
         """Count a request that brought no file to judge."""
         served = self.served
-        if refusal.cause is not Cause.OVERLOADED:  # which must not wait for the log
+        if refusal.code is not RefusalCode.OVERLOADED:  # which must not wait for the log
             await self._records.submit((served.watch, sender, [(refusal, Origin())]))
         self.metrics.count(served.guard, served.watch.label(sender.source_of(Origin())), refusal)
 
@@ -132,7 +132,7 @@ class Gate:
     def _check_room(self) -> None:
         if self._queued >= self.settings.max_queue:
             message = f"{self._queued} requests are ahead of this one; send it again in a second"
-            raise RefusalError(Cause.OVERLOADED, message)
+            raise RefusalError(RefusalCode.OVERLOADED, message)
 
     @contextmanager
     def _in_queue(self) -> Iterator[None]:

@@ -66,7 +66,7 @@ class Judge:
             return verdict, origin
         except RefusalError as refusal:  # whose traceback holds the voxels
             stopwatch.lap("decode")
-            return RefusalError(refusal.cause, refusal.message), origin
+            return RefusalError(refusal.code, refusal.message), origin
 
     def _masked(self, image: Image) -> MaskedVerdict:
         verdict, mask = self._guard.segment(image)

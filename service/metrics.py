@@ -9,7 +9,7 @@ from collections import defaultdict
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from oodgate import Cause, Guard, RefusalError, Verdict
+from oodgate import Guard, RefusalCode, RefusalError, Verdict
 from service.origins import DEFAULT_SOURCE
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30)
@@ -42,7 +42,7 @@ class Metrics:
 
         self._predictions = counter("predictions", "Verdicts.", "source", "label", "flagged")
         self._flags = counter("flags", "Flags, by the largest witness.", "source", "reason")
-        self._refusals = counter("refusals", "Images and uploads refused.", "source", "cause")
+        self._refusals = counter("refusals", "Images and uploads refused.", "source", "code")
         self._unrecorded = counter("unrecorded", "Verdicts that may be missing from the log.")
         self._requests = counter("requests", "HTTP requests.", "route", "status")
         self._p_values = histogram("p_value", "Uniform for normal images.", _P_VALUES, "source")
@@ -64,13 +64,13 @@ class Metrics:
                 self._predictions.labels(source, label, as_label(flagged))
         for reason in guard.reasons:
             self._flags.labels(source, reason)
-        for cause in Cause:
-            self._refusals.labels(source, cause)
+        for code in RefusalCode:
+            self._refusals.labels(source, code)
 
     def count(self, guard: Guard, source: str, outcome: Verdict | RefusalError) -> None:
         self.announce(guard, source)
         if isinstance(outcome, RefusalError):
-            self._refusals.labels(source, outcome.cause).inc()
+            self._refusals.labels(source, outcome.code).inc()
             return
         ood = outcome.ood
         self._predictions.labels(source, outcome.label, as_label(ood.flagged)).inc()

@@ -7,7 +7,7 @@ from typing import Self
 
 from starlette.datastructures import Headers
 
-from oodgate import Cause, RefusalError
+from oodgate import RefusalCode, RefusalError
 from oodgate.imaging import Origin
 
 DEFAULT_SOURCE = "default"
@@ -33,7 +33,7 @@ class Sender:
         )
         if len(source) > MAX_SOURCE_LENGTH:
             message = f"X-Source is longer than {MAX_SOURCE_LENGTH} characters"
-            raise RefusalError(Cause.BAD_REQUEST, message)
+            raise RefusalError(RefusalCode.BAD_REQUEST, message)
         return cls(
             printable(source), case.strip(), headers.get("x-case-complete", "").lower() == "true"
         )

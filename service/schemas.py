@@ -27,7 +27,7 @@ class ErrorReply(Record):
 
     @classmethod
     def of(cls, refusal: RefusalError) -> Self:
-        return cls(error=Problem(code=refusal.cause, message=refusal.message))
+        return cls(error=Problem(code=refusal.code, message=refusal.message))
 
 
 class MaskedVerdict(Verdict):
@@ -81,7 +81,7 @@ class Info(Record):
     """The one that decides."""
     threshold: float
     detectors: list[str]
-    heat_maps: str | None
+    heat_detector: str | None
     """The detector that `/v1/explain` uses, if there is one."""
     promise: Promise
     promise_text: str

@@ -12,7 +12,7 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 
-from oodgate import Cause, Limits, RefusalError
+from oodgate import Limits, RefusalCode, RefusalError
 from oodgate.errors import explain
 from service.settings import Settings
 
@@ -43,7 +43,7 @@ class Uploads:
                 self._held += len(chunk)
                 if self._held > max(self._settings.max_queue_bytes, own):  # alone, any may pass
                     message = "other uploads fill this worker's memory; send it again in a second"
-                    raise RefusalError(Cause.OVERLOADED, message)
+                    raise RefusalError(RefusalCode.OVERLOADED, message)
                 yield chunk
 
         is_form = request.headers.get("content-type", "").lower().startswith("multipart/")
@@ -53,7 +53,7 @@ class Uploads:
                 files = await _parts(request, body, most) if is_form else [await _whole(body)]
             if not own:
                 raise RefusalError(
-                    Cause.EMPTY_FILE, "the request has no body: send the image in it"
+                    RefusalCode.EMPTY_FILE, "the request has no body: send the image in it"
                 )
             yield files
         finally:
@@ -66,7 +66,7 @@ class Uploads:
         try:
             return schema.model_validate_json(text)
         except ValidationError as error:
-            raise RefusalError(Cause.BAD_REQUEST, explain(error)) from None
+            raise RefusalError(RefusalCode.BAD_REQUEST, explain(error)) from None
 
     @asynccontextmanager
     async def _in_time(self) -> AsyncIterator[None]:
@@ -76,9 +76,11 @@ class Uploads:
                 yield
         except TimeoutError:
             message = f"the upload did not finish within {seconds:g} s"
-            raise RefusalError(Cause.UPLOAD_TIMEOUT, message) from None
+            raise RefusalError(RefusalCode.UPLOAD_TIMEOUT, message) from None
         except ClientDisconnect:
-            raise RefusalError(Cause.BAD_REQUEST, "the client left during the upload") from None
+            raise RefusalError(
+                RefusalCode.BAD_REQUEST, "the client left during the upload"
+            ) from None
 
 
 async def _chunks(request: Request, limits: Limits) -> Chunks:
@@ -108,14 +110,16 @@ async def _parts(request: Request, body: Chunks, most: int) -> list[bytes]:
     except MultiPartException as error:
         if error.message.startswith("Too many files"):
             message = f"this route takes at most {most} file(s) in a request"
-            raise RefusalError(Cause.TOO_MANY_FILES, message) from None
-        raise RefusalError(Cause.BAD_REQUEST, f"bad multipart body: {error.message}") from None
+            raise RefusalError(RefusalCode.TOO_MANY_FILES, message) from None
+        raise RefusalError(
+            RefusalCode.BAD_REQUEST, f"bad multipart body: {error.message}"
+        ) from None
     uploads = [(name, part) for name, part in form.multi_items() if isinstance(part, UploadFile)]
     try:
         # A part that was passed over in silence would shift the results against the files.
         if len(uploads) != len(form.getlist(FIELD)) or {name for name, _ in uploads} != {FIELD}:
             raise RefusalError(
-                Cause.BAD_REQUEST,
+                RefusalCode.BAD_REQUEST,
                 f"send each image as a whole multipart file in the field `{FIELD}`, "
                 f"as curl -F {FIELD}=@image.png does",
             )

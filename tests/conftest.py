@@ -8,7 +8,7 @@ from calibration import Options, calibrate
 from cli.main import main
 from oodgate import Guard
 from oodgate.data import Dataset
-from oodgate.runtime import Classifier
+from oodgate.runtime import Model
 from tests.support.graphs import tiny_classifier
 from tests.support.pictures import CLASSES, normal_files, write_class_folders
 from tests.support.volumes import RULE, tiny_unet, write_scans
@@ -64,7 +64,7 @@ def bundle(tmp_path_factory, model, train_folder, calibration_folder):
     """The tiny classifier with five detectors. Copy it before changing it."""
     out = tmp_path_factory.mktemp("calibrated") / "bundle"
     calibrate(
-        Classifier.load(model),
+        Model.load(model),
         train=Dataset.open(train_folder),
         calibration=Dataset.open(calibration_folder),
         out=out,

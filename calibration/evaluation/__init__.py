@@ -2,5 +2,6 @@
 
 from calibration.evaluation.procedure import Evaluation, evaluate
 from calibration.evaluation.report import write_report
+from calibration.evaluation.results import Role
 
-__all__ = ["Evaluation", "evaluate", "write_report"]
+__all__ = ["Evaluation", "Role", "evaluate", "write_report"]

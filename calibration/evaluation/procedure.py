@@ -11,7 +11,7 @@ from calibration.evaluation.classification import classify
 from calibration.evaluation.detection import FEWEST_PATIENTS, mean_rates, measure, share_interval
 from calibration.evaluation.results import Detection, Results, Role, SetResult
 from calibration.evaluation.scored import ScoredSet
-from calibration.evaluation.stress import stress
+from calibration.evaluation.stress import stress_test
 from calibration.extraction import Extraction, extract
 from calibration.labels import Classes
 from calibration.options import Options
@@ -35,11 +35,12 @@ class Evaluation:
 
 
 def evaluate(
-    folder: Path,
+    folder: str | Path,
+    /,
     sets: Sequence[tuple[Role, Dataset]],
     *,
     full_spectrum: bool = False,
-    with_stress: bool | None = None,
+    stress: bool | None = None,
     options: Options = Options(),
     track: Track = lambda items, _: items,
 ) -> Evaluation:
@@ -47,6 +48,7 @@ def evaluate(
 
     With `full_spectrum`, shifted sets count as normal. Of `options`, the device and limits apply.
     """
+    folder = Path(folder)
     bundle, bundle_id = load_bundle(folder)
     runner, manifest = bundle.runner(options.device), bundle.manifest
     check_probes(runner, bundle)
@@ -67,7 +69,7 @@ def evaluate(
     by_set = {s.name: measure(normal, s, thresholds) for s in ood}
     by_detector = {n: {s.name: by_set[s.name][n] for s in ood} for n in thresholds}
     by_role = {role: [s.name for s in ood if s.role is role] for role in Role}
-    stressed = not ood if with_stress is None else with_stress
+    stressed = not ood if stress is None else stress
     results = Results(
         bundle=bundle_id,
         detector=manifest.detector,
@@ -78,7 +80,7 @@ def evaluate(
             for name, own in by_detector.items()
         },
         sets={s.name: _summary(s) for s in scored},
-        stress=stress(bundle, runner, scored[0], options.limits, track) if stressed else {},
+        stress=stress_test(bundle, runner, scored[0], options.limits, track) if stressed else {},
         warnings=[
             *_on_promise(bundle, scored[0]),
             *_on_data(bundle, scored),

@@ -25,8 +25,9 @@ class Example(NamedTuple):
     score: float
 
 
-def write_report(evaluation: Evaluation, out: Path, thumbnails: bool = True) -> None:
+def write_report(evaluation: Evaluation, out: str | Path, thumbnails: bool = True) -> None:
     """Without thumbnails, neither file holds a pixel or a file's name."""
+    out = Path(out)
     results = evaluation.results
     mean_fpr95 = {n: sum(d.fpr95 for d in found.values()) for n, found in results.detectors.items()}
     out.mkdir(parents=True, exist_ok=True)

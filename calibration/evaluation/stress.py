@@ -35,7 +35,7 @@ def most_images(preprocessing: Recipe) -> int:
     return 20 if preprocessing.takes_stacks else 100
 
 
-def stress(
+def stress_test(
     bundle: Bundle, runner: Runner, normal: ScoredSet, limits: Limits, track: Track
 ) -> dict[str, list[StressLevel]]:
     recipe, task = bundle.manifest.preprocessing, bundle.manifest.task

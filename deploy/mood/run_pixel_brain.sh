@@ -1,2 +1,2 @@
 #!/bin/sh
-exec oodgate mood pixel "$(dirname "$0")/brain" "$1" "$2"
+exec oodgate mood pixel "$(dirname "$0")/brain" "$1" --out "$2"

@@ -1,2 +1,2 @@
 #!/bin/sh
-exec oodgate mood sample "$(dirname "$0")/abdom" "$1" "$2"
+exec oodgate mood sample "$(dirname "$0")/abdom" "$1" --out "$2"

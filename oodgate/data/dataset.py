@@ -11,7 +11,7 @@ from oodgate.data.medmnist import read_medmnist
 from oodgate.data.rules import label_key
 from oodgate.data.sample import Sample
 from oodgate.data.table import read_table
-from oodgate.errors import Cause, DataError, RefusalError
+from oodgate.errors import DataError, RefusalCode, RefusalError
 from oodgate.imaging import Limits, decode
 from oodgate.imaging.formats import format_at
 from oodgate.text import printable
@@ -31,12 +31,16 @@ class Dataset:
 
     @classmethod
     def open(
-        cls, path: Path, group_pattern: re.Pattern[str] | None = None, split: str | None = None
+        cls,
+        path: str | Path,
+        group_pattern: re.Pattern[str] | None = None,
+        split: str | None = None,
     ) -> Self:
         """`group_pattern` finds the patient in the path of each sample that has no group.
 
         `split` is the one to take from a MedMNIST file, unless the path ends in another.
         """
+        path = Path(path)
         try:
             if path.is_dir():
                 samples = read_folder(path)
@@ -119,7 +123,7 @@ def _is_stack(sample: Sample, limits: Limits) -> bool | None:
     try:
         decode(sample.read(limits), limits)
     except RefusalError as refusal:
-        return True if refusal.cause is Cause.MULTI_FRAME else None
+        return True if refusal.code is RefusalCode.MULTI_FRAME else None
     return False
 
 

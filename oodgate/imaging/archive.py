@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.formats import HEAD_BYTES, format_of
 from oodgate.imaging.image import Limits, check_members, parsing
 
@@ -44,15 +44,17 @@ def open_zip(data: bytes, limits: Limits) -> list[Member]:
 
 def _member(archive: ZipFile, info: ZipInfo) -> Member:
     if info.flag_bits & _ENCRYPTED:
-        raise RefusalError(Cause.UNSUPPORTED_FORMAT, "the zip is encrypted; send it unencrypted")
+        raise RefusalError(
+            RefusalCode.UNSUPPORTED_FORMAT, "the zip is encrypted; send it unencrypted"
+        )
     if info.compress_type not in (ZIP_STORED, ZIP_DEFLATED):  # zipfile cannot bound the others
         message = "the zip has an unusual compression method; pack it with deflate, or with none"
-        raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)
+        raise RefusalError(RefusalCode.UNSUPPORTED_FORMAT, message)
     with archive.open(info) as file:
         kind = format_of(file.read(HEAD_BYTES))
     if kind == "zip" and info.filename.lower().endswith(".zip"):  # office documents are zips too
         message = "the zip or folder holds another zip; send that one itself"
-        raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)
+        raise RefusalError(RefusalCode.UNSUPPORTED_FORMAT, message)
     return Member(archive, info, None if kind == "zip" else kind)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.folders import files_under, pack, reading
 from oodgate.imaging.formats import format_of
 from oodgate.imaging.image import Image, Limits
@@ -25,7 +25,7 @@ def read_file(path: Path, limits: Limits) -> bytes:
             return pack(files_under(path), path, limits)
         limits.check_bytes(path.stat().st_size)
         if not path.is_file():
-            raise RefusalError(Cause.UNREADABLE_FILE, "this is not a regular file")
+            raise RefusalError(RefusalCode.UNREADABLE_FILE, "this is not a regular file")
         return path.read_bytes()
 
 
@@ -33,7 +33,7 @@ def decode(data: bytes, limits: Limits, *, stacks: bool = False) -> Image:
     """A picture or, where `stacks` allows it, a stack. Anything else raises a `RefusalError`."""
     limits.check_bytes(len(data))
     if not data:
-        raise RefusalError(Cause.EMPTY_FILE, "the file is empty")
+        raise RefusalError(RefusalCode.EMPTY_FILE, "the file is empty")
     kind = _format(data)
     if len(data) <= _SMALL_BYTES and kind == "NIfTI":
         image = decode_nifti(BytesIO(data), limits, stacks=stacks)
@@ -44,7 +44,7 @@ def decode(data: bytes, limits: Limits, *, stacks: bool = False) -> Image:
     values = image.values
     if values.dtype.kind == "f" and not -_MOST < float(values.min()) <= float(values.max()) < _MOST:
         message = f"the image has pixels that are NaN, infinite or beyond ±{_MOST:g}"
-        raise RefusalError(Cause.NON_FINITE_PIXELS, message)
+        raise RefusalError(RefusalCode.NON_FINITE_PIXELS, message)
     return replace(image, limits=limits)
 
 
@@ -55,4 +55,4 @@ def _format(data: bytes) -> str:
         message = "this is the header of a NIfTI pair; convert the pair to one .nii file"
     else:
         message = "the file is not a PNG, JPEG, TIFF, BMP, DICOM or NIfTI image, or a zip"
-    raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)
+    raise RefusalError(RefusalCode.UNSUPPORTED_FORMAT, message)

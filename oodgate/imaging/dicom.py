@@ -12,7 +12,7 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels, pixel_array
 
 from detectors import Array
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.dicom_attributes import holder
 from oodgate.imaging.dicom_geometry import Layout, Plane, arrange
 from oodgate.imaging.dicom_grey import Frame, grey_frame
@@ -33,7 +33,7 @@ def decode_dicom(data: bytes, limits: Limits, *, stacks: bool = False) -> Image:
         header = Header.read(BytesIO(data))
         if header.shape is None:
             raise RefusalError(
-                Cause.NOT_AN_IMAGE,
+                RefusalCode.NOT_AN_IMAGE,
                 "the DICOM file holds no scan: it is a report, plan, dose, mask or the like",
             )
         count = header.shape[0]
@@ -66,7 +66,9 @@ def _parse(data: bytes, frames: int, limits: Limits) -> Dataset:
         limits.check_unpacked(size)
     dataset = pydicom.dcmread(BytesIO(data), force=True)
     if not any(element in dataset for element in _PIXEL_ELEMENTS):
-        raise RefusalError(Cause.CORRUPT_IMAGE, "the DICOM file is truncated: it has no pixel data")
+        raise RefusalError(
+            RefusalCode.CORRUPT_IMAGE, "the DICOM file is truncated: it has no pixel data"
+        )
     if not dataset.file_meta.get("TransferSyntaxUID"):
         dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian  # as good for raw pixels
     _check_codec(dataset)
@@ -82,10 +84,10 @@ def _check_codec(dataset: Dataset) -> None:
     except NotImplementedError:
         name = syntax.name if syntax.keyword else "a private one"
         message = f"the DICOM transfer syntax is not supported: {name}"
-        raise RefusalError(Cause.UNSUPPORTED_FORMAT, message) from None
+        raise RefusalError(RefusalCode.UNSUPPORTED_FORMAT, message) from None
     if syntax == uid.JPEGExtended12Bit and dataset.BitsStored > 8 and "pylibjpeg" not in codecs:
         raise RefusalError(
-            Cause.UNSUPPORTED_FORMAT,
+            RefusalCode.UNSUPPORTED_FORMAT,
             "12-bit JPEG needs a codec under the GPL: install oodgate's `gpl-codecs` extra",
         )
 
@@ -95,7 +97,7 @@ def _check_streams(dataset: Dataset, frames: int) -> None:
     for stream in generate_frames(dataset.PixelData, number_of_frames=frames):
         if b"\xff\xd9" not in stream.rstrip(b"\0")[-10:]:
             message = "the DICOM file is truncated: its compressed pixels have no end marker"
-            raise RefusalError(Cause.CORRUPT_IMAGE, message)
+            raise RefusalError(RefusalCode.CORRUPT_IMAGE, message)
 
 
 def _layout(dataset: Dataset, count: int) -> Layout:

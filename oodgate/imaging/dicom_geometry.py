@@ -7,7 +7,7 @@ import numpy as np
 from pydicom import Dataset
 
 from detectors import Array
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.dicom_attributes import holder, optional_numbers
 from oodgate.imaging.image import FARTHEST, NEAREST
 
@@ -109,4 +109,4 @@ def _steps(positions: Array, normal: Array, tolerance: float) -> tuple[Array, Ar
 
 def _no_volume(reason: str) -> RefusalError:
     message = f"the slices do not make a volume: {reason}; send one acquisition at a time"
-    return RefusalError(Cause.MIXED_SERIES, message)
+    return RefusalError(RefusalCode.MIXED_SERIES, message)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from detectors import Array
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.dicom_geometry import Layout
 from oodgate.imaging.dicom_grey import Frame
 from oodgate.imaging.image import Image, Limits, Origin
@@ -37,11 +37,11 @@ def _room_for(frame: Array, values: Array, layout: Layout, limits: Limits) -> Ar
     rows, columns, colours = frame.shape
     if colours > 1 and volumes > 1:
         message = "the scan holds several colour volumes; send one"
-        raise RefusalError(Cause.MIXED_SERIES, message)
+        raise RefusalError(RefusalCode.MIXED_SERIES, message)
     shape = slices, rows, columns, colours * volumes
     if values.size and values.shape != shape:
         message = "the slices differ in size or colour; send one acquisition at a time"
-        raise RefusalError(Cause.MIXED_SERIES, message)
+        raise RefusalError(RefusalCode.MIXED_SERIES, message)
     dtype = _common_type(values if values.size else frame, frame)
     limits.check_unpacked(slices * volumes * frame.size * dtype.itemsize)
     return values.astype(dtype, copy=False) if values.size else np.zeros(shape, dtype)

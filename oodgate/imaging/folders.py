@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from zipfile import ZipFile, ZipInfo
 
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.image import MAX_MEMBERS, Limits, check_members
 
 # DICOM files often have no extension, so files are left out by what they are known not to be.
@@ -54,4 +54,4 @@ def reading() -> Iterator[None]:
         yield
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
-        raise RefusalError(Cause.UNREADABLE_FILE, f"cannot read the file: {reason}") from None
+        raise RefusalError(RefusalCode.UNREADABLE_FILE, f"cannot read the file: {reason}") from None

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from detectors import Array
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.placement import Placement
 from oodgate.imaging.rescale import in_double
 from oodgate.record import Record
@@ -31,19 +31,19 @@ class Limits(Record):
     def check_bytes(self, count: int, what: str = "the file") -> None:
         if count > self.max_bytes:
             message = f"{what} is larger than the limit of {self.max_bytes:,} bytes"
-            raise RefusalError(Cause.TOO_MANY_BYTES, message)
+            raise RefusalError(RefusalCode.TOO_MANY_BYTES, message)
 
     def check_unpacked(self, count: int) -> None:
         if count > self.max_unpacked_bytes:
             message = (
                 f"the file unpacks to more than the limit of {self.max_unpacked_bytes:,} bytes"
             )
-            raise RefusalError(Cause.TOO_MANY_BYTES, message)
+            raise RefusalError(RefusalCode.TOO_MANY_BYTES, message)
 
     def check_pixels(self, height: int, width: int) -> None:
         if height * width > self.max_pixels or max(height, width) > MAX_SIDE:
             raise RefusalError(
-                Cause.TOO_MANY_PIXELS,
+                RefusalCode.TOO_MANY_PIXELS,
                 f"the image is {width:,} wide and {height:,} high, "
                 f"above the limit of {self.max_pixels:,} pixels, or of {MAX_SIDE:,} a side",
             )
@@ -54,7 +54,7 @@ class Limits(Record):
         voxels = slices * height * width * volumes
         if slices * volumes > 1 and voxels > self.max_voxels:
             message = f"the scan has {voxels:,} voxels, above the limit of {self.max_voxels:,}"
-            raise RefusalError(Cause.TOO_MANY_PIXELS, message)
+            raise RefusalError(RefusalCode.TOO_MANY_PIXELS, message)
 
 
 class Curve(NamedTuple):
@@ -110,25 +110,25 @@ def parsing(complaint: str) -> Iterator[None]:
     except RefusalError:
         raise
     except Exception:  # noqa: BLE001
-        raise RefusalError(Cause.CORRUPT_IMAGE, complaint) from None
+        raise RefusalError(RefusalCode.CORRUPT_IMAGE, complaint) from None
 
 
 def check_slices(count: int) -> None:
     if count > MAX_SLICES:
         message = f"the scan has {count:,} slices or frames, above the limit of {MAX_SLICES:,}"
-        raise RefusalError(Cause.TOO_MANY_PIXELS, message)
+        raise RefusalError(RefusalCode.TOO_MANY_PIXELS, message)
 
 
 def check_members(count: int) -> None:
     if count > MAX_MEMBERS:
         message = f"the zip or folder has more than the limit of {MAX_MEMBERS:,} files"
-        raise RefusalError(Cause.TOO_MANY_FILES, f"{message}; send one series")
+        raise RefusalError(RefusalCode.TOO_MANY_FILES, f"{message}; send one series")
 
 
 def check_single_frame(frames: int) -> None:
     if frames > 1:
         raise RefusalError(
-            Cause.MULTI_FRAME,
+            RefusalCode.MULTI_FRAME,
             "the file holds several slices, frames or pages, and this guard was calibrated on "
             "single images; send each as an image of its own, or calibrate on studies",
         )

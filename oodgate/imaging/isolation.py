@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.image import Image, Limits
 
 TIMEOUT_SECONDS = 30
@@ -74,7 +74,7 @@ def decode_in_child(job: Job) -> Image:
     except (OSError, EOFError, pickle.UnpicklingError):
         child.close()
         message = f"the {job.kind} file is corrupt: its decoder crashed or ran for {job.seconds} s"
-        raise RefusalError(Cause.CORRUPT_IMAGE, message) from None
+        raise RefusalError(RefusalCode.CORRUPT_IMAGE, message) from None
     _idle.append(child)
     if isinstance(answer, RefusalError):
         raise answer

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from detectors import Array
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.image import (
     FARTHEST,
     NEAREST,
@@ -92,10 +92,12 @@ def _read_header(stream: BufferedIOBase) -> Any:
     header = kind(block[: kind.sizeof_hdr], check=False)
     header.check_fix(_SILENT, error_level=logging.CRITICAL)
     if int(header["intent_code"]) in _CIFTI_INTENTS:
-        raise RefusalError(Cause.NOT_AN_IMAGE, "the file is CIFTI: it holds a matrix, not a scan")
+        raise RefusalError(
+            RefusalCode.NOT_AN_IMAGE, "the file is CIFTI: it holds a matrix, not a scan"
+        )
     if header.get_data_dtype().kind == "c":
         message = "the NIfTI file has complex voxels; send their magnitude"
-        raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)
+        raise RefusalError(RefusalCode.UNSUPPORTED_FORMAT, message)
     return header
 
 
@@ -130,7 +132,7 @@ def _affine(header: Any, shape: tuple[int, ...]) -> Array:
         if sizes.min() > NEAREST and abs(np.linalg.det(affine[:3, :3])) > 1e-3 * sizes.prod():
             return affine
     message = "the NIfTI file's affine is degenerate or not finite; mend its sform or qform"
-    raise RefusalError(Cause.CORRUPT_IMAGE, message)
+    raise RefusalError(RefusalCode.CORRUPT_IMAGE, message)
 
 
 def _read_values(
@@ -148,7 +150,7 @@ def _read_values(
     if dtype.names:  # RGB or RGBA
         if shape[0] > 1:
             message = "the NIfTI file holds several colour volumes; send one"
-            raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)
+            raise RefusalError(RefusalCode.UNSUPPORTED_FORMAT, message)
         return np.ascontiguousarray(raw.reshape(*shape[1:], -1)[..., :3])
     slope, intercept = header.get_slope_inter()
     stored = np.moveaxis(raw.view(dtype).reshape(shape), 0, -1)

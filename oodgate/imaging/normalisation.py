@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from detectors import Array
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.intensity import Intensity
 from oodgate.record import Record
 
@@ -53,4 +53,4 @@ class Normalisation(Record):
 
     def _blank(self) -> RefusalError:
         message = f"the image is one flat colour under intensity {self.intensity}"
-        return RefusalError(Cause.BLANK_IMAGE, message)
+        return RefusalError(RefusalCode.BLANK_IMAGE, message)

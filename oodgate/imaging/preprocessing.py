@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from detectors import Array
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.geometry import Interpolation, Resize, padded, placed, resized
 from oodgate.imaging.image import Image, check_slices
 from oodgate.imaging.normalisation import LUMA, Normalisation, Side
@@ -71,7 +71,7 @@ class Preprocessing(Normalisation):
         """Each slice as if it had come alone, by its place once turned, less the blank ends."""
         if image.several_volumes:
             message = f"the file holds {image.values.shape[3]} volumes, and this guard takes one"
-            raise RefusalError(Cause.DOES_NOT_FIT, message)
+            raise RefusalError(RefusalCode.DOES_NOT_FIT, message)
         stack = image.values[None]
         if image.is_stack:
             stack, _ = turned(image, self.orientation).cut(image.values)

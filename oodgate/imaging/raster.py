@@ -10,7 +10,7 @@ from PIL import BmpImagePlugin, ExifTags, ImageOps, JpegImagePlugin, PngImagePlu
 from PIL.ImageFile import ImageFile
 
 from detectors import Array
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.image import Curve, Image, Limits, check_single_frame, parsing
 
 # Not PIL.Image.open, whose own limit on pixels is one setting for the whole process.
@@ -32,7 +32,7 @@ def decode_raster(data: bytes, kind: str, limits: Limits, *, stacks: bool = Fals
         if getattr(file, "is_animated", False):
             check_single_frame(1 if stacks else 2)
             message = "an animated PNG is not read; send its frames as a TIFF or DICOM file"
-            raise RefusalError(Cause.UNSUPPORTED_FORMAT, message)
+            raise RefusalError(RefusalCode.UNSUPPORTED_FORMAT, message)
         if kind == "PNG":  # decoding skips the checksums, and takes a tail of zeros for pixels
             PngImagePlugin.PngImageFile(BytesIO(data)).verify()
         if kind == "JPEG":
@@ -54,7 +54,7 @@ def _check_scans(jpeg: bytes) -> None:
     """A scan of a dozen bytes is a pass over all pixels. Metadata holds the marker by chance."""
     if jpeg.count(_START_OF_SCAN) > _MOST_SCANS + len(jpeg) // 2**15:
         message = f"the JPEG file has more than {_MOST_SCANS} scans; save it again"
-        raise RefusalError(Cause.CORRUPT_IMAGE, message)
+        raise RefusalError(RefusalCode.CORRUPT_IMAGE, message)
 
 
 def eight_bit(file: ImageFile) -> Image:

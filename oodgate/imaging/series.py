@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.archive import Member
 from oodgate.imaging.dicom import only_frame
 from oodgate.imaging.dicom_geometry import arrange
@@ -40,10 +40,10 @@ def decode_series(series: list[Scan], limits: Limits) -> Image:
         message = (
             f"the series has {len(series)} files, with several frames in some; send each alone"
         )
-        raise RefusalError(Cause.MIXED_SERIES, message)
+        raise RefusalError(RefusalCode.MIXED_SERIES, message)
     if len({scan.shape for scan in series}) > 1:
         message = "the slices differ in size; send one acquisition at a time"
-        raise RefusalError(Cause.MIXED_SERIES, message)
+        raise RefusalError(RefusalCode.MIXED_SERIES, message)
     layout = arrange([scan.header.plane for scan in series])
     slices, volumes = layout.frames.shape
     limits.check_stack(slices, *series[0].shape[1:], volumes)
@@ -56,12 +56,12 @@ def _scans(members: list[Member]) -> list[Scan]:
     people = {header.person for header in headers.values()} - {None}
     if len(people) > 1:
         message = f"the zip or folder holds files of {len(people)} patients; send one series"
-        raise RefusalError(Cause.MIXED_SERIES, message)
+        raise RefusalError(RefusalCode.MIXED_SERIES, message)
     scans = [Scan(member, found, found.shape) for member, found in headers.items() if found.shape]
     names = Counter(_less_digits(scan.member) for scan in scans)
     if any(m not in headers and not m.kind and names[_less_digits(m)] > 1 for m in members):
         message = "a file that is named like the slices is empty or no DICOM; copy the series again"
-        raise RefusalError(Cause.CORRUPT_IMAGE, message)
+        raise RefusalError(RefusalCode.CORRUPT_IMAGE, message)
     return scans
 
 
@@ -79,12 +79,12 @@ def _only_other_image(members: list[Member], *, stacks: bool) -> Member:
     images = [member for member in members if member.kind not in (None, "DICOM")]
     if not images:
         message = "the zip or folder holds no image: no DICOM scan, NIfTI file or picture"
-        raise RefusalError(Cause.NOT_AN_IMAGE, message)
+        raise RefusalError(RefusalCode.NOT_AN_IMAGE, message)
     if not stacks:
         check_single_frame(len(images))
     if len(images) > 1:
         raise RefusalError(
-            Cause.MIXED_SERIES,
+            RefusalCode.MIXED_SERIES,
             f"the zip or folder holds {len(images)} pictures or NIfTI files, and only DICOM files "
             "make a series; send each alone",
         )
@@ -110,7 +110,7 @@ def _only_series(scans: list[Scan]) -> list[Scan]:
     counts = sorted((sum(scan.shape[0] for scan in one) for one in series.values()), reverse=True)
     named = ", ".join(map(str, counts[:_COUNTS_NAMED])) + "…" * (len(counts) > _COUNTS_NAMED)
     message = f"the zip or folder holds {len(series)} series, of {named} slices; send one of them"
-    raise RefusalError(Cause.MIXED_SERIES, message)
+    raise RefusalError(RefusalCode.MIXED_SERIES, message)
 
 
 def _without_overview(series: list[Scan]) -> list[Scan]:

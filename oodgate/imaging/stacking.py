@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from detectors import Array
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.image import MAX_SLICES, Image
 
 MAX_GAP = 5  # in usual gaps; a head CT's two slice thicknesses differ by up to 4 times
@@ -50,7 +50,7 @@ def _even_places(offsets: Array) -> Array:
     usual = gaps[(len(gaps) - 1) // 2]
     if gaps[-1] > MAX_GAP * usual:
         raise RefusalError(
-            Cause.CORRUPT_IMAGE,
+            RefusalCode.CORRUPT_IMAGE,
             f"slices are missing: one gap is {gaps[-1] / usual:.1f} times the usual one, and "
             f"the limit is {MAX_GAP}; send the whole series",
         )

@@ -9,7 +9,7 @@ from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import TiffImageFile
 
 from detectors import Array
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.image import MAX_SLICES, Image, Limits, check_single_frame
 from oodgate.imaging.raster import deep, eight_bit, parsing_raster
 from oodgate.imaging.rescale import rescaled
@@ -45,7 +45,7 @@ def _page_sizes(file: TiffImageFile, *, stacks: bool) -> dict[int, tuple[int, in
         if not stacks:
             check_single_frame(len(sizes))
     message = f"the TIFF file has more than the limit of {MAX_SLICES:,} pages"
-    raise RefusalError(Cause.TOO_MANY_PIXELS, message)
+    raise RefusalError(RefusalCode.TOO_MANY_PIXELS, message)
 
 
 def _page(file: TiffImageFile, data: bytes, index: int) -> Image:
@@ -74,7 +74,7 @@ def _stack(
         page = _page(file, data, index).values
         if (page.dtype, page.shape[2]) != (first.values.dtype, first.values.shape[2]):
             message = "the TIFF file's pages differ in depth or colour; send pages of one kind"
-            raise RefusalError(Cause.MIXED_SERIES, message)
+            raise RefusalError(RefusalCode.MIXED_SERIES, message)
         target[...] = _stretched(rescaled(page), size)
     return Image(values, first.display)
 

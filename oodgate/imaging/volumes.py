@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from detectors import Array
-from oodgate.errors import Cause, RefusalError
+from oodgate.errors import RefusalCode, RefusalError
 from oodgate.imaging.geometry import Resize
 from oodgate.imaging.image import MAX_SIDE, Image
 from oodgate.imaging.intensity import Intensity
@@ -131,7 +131,7 @@ class VolumePreprocessing(Normalisation):
             reason = f"the file holds {count} volume(s), and this guard takes {self.channels}"
         else:
             return
-        raise RefusalError(Cause.DOES_NOT_FIT, reason)
+        raise RefusalError(RefusalCode.DOES_NOT_FIT, reason)
 
     def _moments(self) -> tuple[Array, Array]:
         mean, std = (np.array(v, np.float32).reshape(-1, 1, 1, 1) for v in (self.mean, self.std))
@@ -142,7 +142,7 @@ def _check_resampled(image: Image, sides: list[int]) -> None:
     voxels = prod(sides) * (image.values.shape[3] if image.several_volumes else 1)
     if voxels > image.limits.max_voxels or max(sides) > MAX_SIDE:
         raise RefusalError(
-            Cause.TOO_MANY_PIXELS,
+            RefusalCode.TOO_MANY_PIXELS,
             f"at the model's spacing the scan would be {'x'.join(map(str, sides))}, above the "
             f"limit of {image.limits.max_voxels:,} voxels, or of {MAX_SIDE:,} a side: "
             "is the voxel size in its header right?",

@@ -1,7 +1,7 @@
 """ONNX: read a model, find its taps, append the pooling, and run it."""
 
 from oodgate.runtime.card import ModelCard, Task
-from oodgate.runtime.classifier import Classifier
+from oodgate.runtime.model import Model
 from oodgate.runtime.network import Network
 from oodgate.runtime.opening import open_runner
 from oodgate.runtime.precision import Precision
@@ -12,8 +12,8 @@ from oodgate.runtime.taps import Tap
 
 __all__ = [
     "Batching",
-    "Classifier",
     "Device",
+    "Model",
     "ModelCard",
     "ModelEntry",
     "Network",

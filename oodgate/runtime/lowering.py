@@ -14,8 +14,8 @@ from onnx import TensorProto, helper, version_converter
 
 from detectors import FEATURES, Array
 from oodgate.errors import ModelError
-from oodgate.runtime.classifier import Classifier
 from oodgate.runtime.dataflow import trace
+from oodgate.runtime.model import Model
 from oodgate.runtime.precision import Precision
 
 _PER_CHANNEL_OPSET = 13
@@ -24,7 +24,7 @@ _PRODUCTS = ["MatMul", "Gemm"]
 _CONVOLUTIONAL = [*_PRODUCTS, "Conv", "Add", "Relu", "Clip", "MaxPool", "AveragePool", "Concat"]
 
 
-def to_int8(classifier: Classifier, tensors: Iterable[Array]) -> Classifier:
+def to_int8(classifier: Model, tensors: Iterable[Array]) -> Model:
     """Statically, with each activation's range from these (channels, height, width) tensors."""
     from onnxruntime import quantization
 
@@ -55,10 +55,10 @@ def to_int8(classifier: Classifier, tensors: Iterable[Array]) -> Classifier:
             per_channel=True,
             reduce_range=True,  # or sums would saturate, and scores move, on a CPU without VNNI
         )
-        return replace(classifier, model=onnx.load(path), precision=Precision.INT8, companions={})
+        return replace(classifier, proto=onnx.load(path), precision=Precision.INT8, companions={})
 
 
-def to_fp16(classifier: Classifier) -> Classifier:
+def to_fp16(classifier: Model) -> Model:
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
     with _converting(classifier, Precision.FP16) as model:
@@ -76,18 +76,18 @@ def to_fp16(classifier: Classifier) -> Classifier:
         role: tap.model_copy(update={"tensor": in_float32.get(tap.tensor, tap.tensor)})
         for role, tap in classifier.taps.items()
     }
-    return replace(classifier, model=model, taps=taps, precision=Precision.FP16, companions={})
+    return replace(classifier, proto=model, taps=taps, precision=Precision.FP16, companions={})
 
 
 @contextmanager
-def _converting(classifier: Classifier, precision: Precision) -> Iterator[onnx.ModelProto]:
+def _converting(classifier: Model, precision: Precision) -> Iterator[onnx.ModelProto]:
     """A copy of the model, and ONNX Runtime's converters kept to oodgate's kind of errors."""
-    graph = classifier.model.graph
+    graph = classifier.proto.graph
     halves = any(weight.data_type == TensorProto.FLOAT16 for weight in graph.initializer)
     if halves or any("QuantizeLinear" in node.op_type for node in graph.node):
         raise ModelError(f"the model has a lower precision already: omit --precision {precision}")
     model = onnx.ModelProto()
-    model.CopyFrom(classifier.model)
+    model.CopyFrom(classifier.proto)
     logging.disable(logging.WARNING)  # they advise the root logger on choices that are made here
     try:
         yield model
@@ -107,7 +107,7 @@ def _modernise(model: onnx.ModelProto) -> None:
         entry.domain = "" if entry.domain == "ai.onnx" else entry.domain
 
 
-def _head(classifier: Classifier, model: onnx.ModelProto) -> list[str]:
+def _head(classifier: Model, model: onnx.ModelProto) -> list[str]:
     """The nodes after the features. They are named here, since an exporter need not name any."""
     after = trace(model.graph, classifier.taps[FEATURES.tap].tensor, channels_last=True)
     for number, node in enumerate(model.graph.node):

@@ -28,7 +28,7 @@ def router(gate: Gate) -> APIRouter:
             detector=manifest.detector,
             threshold=guard.threshold.value,
             detectors=list(manifest.detectors),
-            heat_maps=manifest.heat and manifest.heat.detector,
+            heat_detector=manifest.heat and manifest.heat.detector,
             promise=manifest.promise,
             promise_text=str(manifest.promise),
             limits=RequestLimits.model_validate(gate.settings, from_attributes=True),

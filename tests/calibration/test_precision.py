@@ -11,7 +11,7 @@ from detectors.spotter import SPOT
 from oodgate import Guard, ModelError, SetupError
 from oodgate.data import Dataset
 from oodgate.imaging.probes import probe_tensors
-from oodgate.runtime import Classifier
+from oodgate.runtime import Model
 from oodgate.runtime.lowering import to_fp16, to_int8
 from oodgate.runtime.spotting import spotter_inputs
 from tests.support.networks import FUSION, activations, any_spotter
@@ -23,7 +23,7 @@ def lowered(request, model, train_folder, calibration_folder, tmp_path_factory):
     out = tmp_path_factory.mktemp(request.param) / "bundle"
     sets = {"train": Dataset.open(train_folder), "calibration": Dataset.open(calibration_folder)}
     options = Options(classes=CLASSES, precision=request.param, also=("react",))
-    return out, calibrate(Classifier.load(model), **sets, out=out, options=options)
+    return out, calibrate(Model.load(model), **sets, out=out, options=options)
 
 
 def test_the_bundle_holds_the_lower_precision_and_reports_its_agreement(lowered):
@@ -72,7 +72,7 @@ def test_int8_takes_a_file_of_an_old_exporter(model, tmp_path):
         value = onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
         graph.graph.input.append(value)
     onnx.save(graph, old := tmp_path / "old.onnx")
-    original = Classifier.load(old)
+    original = Model.load(old)
     tensors = probe_tensors(original.preprocessing)
     found, expected = (activations(c, tensors) for c in (to_int8(original, tensors), original))
     assert found[LOGITS] == pytest.approx(expected[LOGITS], abs=0.1 * expected[LOGITS].max())
@@ -86,7 +86,7 @@ def test_real_architectures_keep_their_logits_and_their_head(arch, tmp_path):
     images, path = torch.randn(8, 3, 64, 64), tmp_path / "model.onnx"
     free = {"input_names": ["x"], "dynamic_axes": {"x": {0: "n"}}}
     torch.onnx.export(network.eval(), (images,), path, dynamo=False, **free)
-    expected, original = network(images).detach().numpy(), Classifier.load(path)
+    expected, original = network(images).detach().numpy(), Model.load(path)
     for classifier, slack in ((to_int8(original, images.numpy()), 0.1), (to_fp16(original), 0.01)):
         found = activations(classifier, images, FUSION.needs)[LOGITS]
         assert 0 < np.abs(found - expected).max() < slack * np.abs(expected).max()
@@ -96,11 +96,11 @@ def test_real_architectures_keep_their_logits_and_their_head(arch, tmp_path):
 
 
 def test_the_spotter_on_quantised_maps_stays_near_its_formula(model):
-    original = Classifier.load(model)
+    original = Model.load(model)
     tensors = probe_tensors(original.preprocessing)
     classifier, spotter = to_int8(original, tensors), any_spotter(original)
     roles, spotting = spotter_inputs(classifier.taps), classifier.with_spotter(spotter)
-    assert "MatMulInteger" in {node.op_type for node in spotting.model.graph.node}
+    assert "MatMulInteger" in {node.op_type for node in spotting.proto.graph.node}
     network = spotting.network([Need(role, "map") for role in (*roles, SPOT.tap)])
     rows = network.maps(tensors, roles).swapaxes(1, 2)
     expected = (rows @ spotter.hidden + spotter.bias).clip(0) @ spotter.weights

@@ -9,7 +9,7 @@ from calibration import Options, calibrate
 from oodgate import DataError, Guard, OptionError
 from oodgate.data import Dataset
 from oodgate.imaging import PreprocessingOptions
-from oodgate.runtime import Classifier
+from oodgate.runtime import Model
 from tests.support.dicoms import dicom
 from tests.support.graphs import tiny_classifier
 from tests.support.pictures import CLASSES, encode, normal, strange, write_class_folders
@@ -26,7 +26,7 @@ def calibrated(model, train_folder, calibration_folder, tmp_path):
         **given,
     ):
         return calibrate(
-            classifier or Classifier.load(model),
+            classifier or Model.load(model),
             train=Dataset.open(train, pattern),
             calibration=Dataset.open(held_out, pattern),
             ood=[Dataset.open(path) for path in ood],
@@ -134,7 +134,7 @@ def test_labels_must_fit_the_model(calibrated):
 
 
 def test_pixels_in_the_wrong_range_get_a_warning(calibrated, model):
-    report = calibrated(classifier=Classifier.load(model, PreprocessingOptions(std=(255,))))
+    report = calibrated(classifier=Model.load(model, PreprocessingOptions(std=(255,))))
     assert "nearly constant" in report.warnings[0]
 
 
@@ -156,7 +156,7 @@ def test_a_class_that_is_never_predicted_gets_a_warning(calibrated, model, tmp_p
     bias = graph.graph.initializer[-1]
     bias.CopyFrom(onnx.numpy_helper.from_array(np.float32([0, 0, -50]), bias.name))
     onnx.save(graph, tmp_path / "blind.onnx")
-    report = calibrated(classifier=Classifier.load(tmp_path / "blind.onnx"))
+    report = calibrated(classifier=Model.load(tmp_path / "blind.onnx"))
     assert "never predicts ['blue']" in report.warnings[0]
     assert Guard.load(tmp_path / "bundle").predict(encode(strange(0))).ood.flagged
 
@@ -176,7 +176,7 @@ def test_a_detector_that_cannot_work_is_refused_before_an_image_is_read(calibrat
 
 def test_a_multilabel_model_lists_its_findings(calibrated, tmp_path):
     model = tiny_classifier(tmp_path / "findings.onnx", ending="Sigmoid")
-    calibrated(classifier=Classifier.load(model))
+    calibrated(classifier=Model.load(model))
     yellow = normal(0) // 8 + np.array([220, 220, 0], np.uint8)
     prediction = Guard.load(tmp_path / "bundle").predict(encode(yellow)).prediction
     assert prediction.findings == ["red", "green"]

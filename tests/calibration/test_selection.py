@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from detectors import DETECTORS
+from detectors.registry import DETECTORS
 from oodgate import Guard
 from tests.support.graphs import tiny_classifier
 from tests.support.pictures import normal, normal_files, strange, write_class_folders

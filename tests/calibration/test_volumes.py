@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from oodgate import Cause, Guard, OptionError, RefusalError
+from oodgate import Guard, OptionError, RefusalCode, RefusalError
 from tests.support import pictures
 from tests.support.dicoms import series, zipped
 from tests.support.volumes import (
@@ -120,7 +120,7 @@ def test_a_guard_is_fitted_on_slices_and_calibrated_on_folders_of_series(
 def test_a_guard_of_pictures_refuses_a_study(guard):
     with pytest.raises(RefusalError) as refused:
         guard.predict(nifti(scan(0)))
-    assert refused.value.cause is Cause.MULTI_FRAME
+    assert refused.value.code is RefusalCode.MULTI_FRAME
 
 
 def test_pictures_need_no_model_either_but_other_detectors_do(run, unlabelled, tmp_path):

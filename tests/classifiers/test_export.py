@@ -9,7 +9,7 @@ from torch import nn
 from classifiers.export import export
 from oodgate import ModelError, OptionError
 from oodgate.imaging import Preprocessing
-from oodgate.runtime import Classifier, ModelCard, Task
+from oodgate.runtime import Model, ModelCard, Task
 
 ARCH = "test_resnet"
 RECIPE = Preprocessing(size=(8, 8), channels=3, mean=(0,), std=(1,))
@@ -60,7 +60,7 @@ def test_the_file_agrees_with_pytorch_and_describes_itself(network, run, tmp_pat
     out = tmp_path / "model.onnx"
     flags = "--size=48x64", "--classes=no, yes", "--decision-threshold=0.2"
     run("export", checkpoint, "--arch", ARCH, *flags, "--out", out)
-    card = Classifier.load(out).card
+    card = Model.load(out).card
     assert (card.classes, card.decision_threshold) == (("no", "yes"), 0.2)
     assert card.preprocessing == Preprocessing(size=(48, 64), channels=1, mean=(0.5,), std=(0.5,))
     assert_same_logits(out, network, torch.randn(7, 1, 48, 64))
@@ -73,7 +73,7 @@ def test_a_checkpoint_from_train_needs_no_option_and_yields_to_those_given(netwo
     metadata = {"oodgate.arch": ARCH, "oodgate.card": card.model_dump_json()}
     save_file(network.state_dict(), checkpoint := tmp_path / "weights.safetensors", metadata)
     run("export", checkpoint, "--classes=benign,malignant", "--out", out := tmp_path / "model.onnx")
-    assert Classifier.load(out).card == card.model_copy(update={"classes": ("benign", "malignant")})
+    assert Model.load(out).card == card.model_copy(update={"classes": ("benign", "malignant")})
 
 
 def test_a_users_own_3d_network_takes_a_checkpoint(own_code, run, tmp_path):
@@ -81,7 +81,7 @@ def test_a_users_own_3d_network_takes_a_checkpoint(own_code, run, tmp_path):
     command = "export", "last.pt", "--arch=own_networks:volumes", "--out=model.onnx"
     assert "give --size X,Y,Z" in run(*command, code=2)
     run(*command, "--size=8,10,12", "--orientation=LPS")
-    recipe = Classifier.load(tmp_path / "model.onnx").preprocessing
+    recipe = Model.load(tmp_path / "model.onnx").preprocessing
     assert (recipe.kind, recipe.size, recipe.orientation) == ("volume", (8, 10, 12), "LPS")
     assert_same_logits("model.onnx", own_code, torch.randn(3, 2, 8, 10, 12))
 

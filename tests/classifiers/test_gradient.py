@@ -8,9 +8,10 @@ from numpy.testing import assert_allclose
 from pytorch_ood.detector import ODIN
 
 from classifiers.export import export, export_gradient
-from detectors import DETECTORS, UnsupportedError
+from detectors import UnsupportedError
+from detectors.registry import DETECTORS
 from oodgate.imaging import Preprocessing
-from oodgate.runtime import Classifier
+from oodgate.runtime import Model
 from tests.support.networks import network_of
 
 RECIPE = Preprocessing(size=(64, 64), channels=3, mean=(0.5, 0.4, 0.3), std=(0.2, 0.25, 0.3))
@@ -24,7 +25,7 @@ def exported(arch, folder, **options):
         parameter.data += 0.1 * torch.randn_like(parameter)
     export(model, folder / "model.onnx", RECIPE)
     export_gradient(model, folder / "model.gradient.onnx", RECIPE)
-    return model, Classifier.load(folder / "model.onnx")
+    return model, Model.load(folder / "model.onnx")
 
 
 @pytest.fixture(scope="module")
@@ -59,9 +60,7 @@ def test_a_gradient_graph_that_is_left_from_another_model_is_not_used(resnet, mo
     (tmp_path / "tiny.gradient.onnx").write_bytes(resnet[1].companions["gradient"])
     odin = [DETECTORS["odin"]()]
     with pytest.raises(UnsupportedError, match="another model's"):
-        network_of(Classifier.load(tmp_path / "tiny.onnx"), odin)(
-            np.ones((1, 3, 24, 32), "f"), odin
-        )
+        network_of(Model.load(tmp_path / "tiny.onnx"), odin)(np.ones((1, 3, 24, 32), "f"), odin)
 
 
 def test_rankfeat_and_the_head_agree_with_the_modules(resnet):

@@ -18,7 +18,7 @@ from classifiers.sources import open_model
 from classifiers.transform_check import check_transform
 from oodgate import ModelError
 from oodgate.imaging import PreprocessingOptions
-from oodgate.runtime import Classifier, Task
+from oodgate.runtime import Model, Task
 
 
 def tiny_vit(folder, kind=transformers.ViTForImageClassification, **facts):
@@ -39,7 +39,7 @@ def test_a_hugging_face_folder_gives_its_names_and_preprocessing(run, tmp_path):
     model = tiny_vit(tmp_path / "vit", id2label={0: "crane", 1: "stork", 2: "Crane"})
     printed = run("export", tmp_path / "vit", "--out", tmp_path / "model.onnx")
     assert re.search("matches, to [01] of 255 grey levels on 2 images", printed)
-    classifier = Classifier.load(tmp_path / "model.onnx")
+    classifier = Model.load(tmp_path / "model.onnx")
     assert classifier.card.classes == ("crane (0)", "stork", "Crane (2)")
     images = torch.randn(2, 3, 32, 32)
     assert torch.allclose(open_model(str(tmp_path / "vit")).model(images), model(images).logits)
@@ -111,7 +111,7 @@ def test_a_timm_folder_is_checked_on_the_users_images(run, tmp_path):
         PIL.Image.fromarray(photo[:, : 200 + 101 * number]).save(images / f"{number}.bmp")
     command = "export", tmp_path / "saved", "--check", images, "--out", tmp_path / "model.onnx"
     assert re.search("matches, to [012] of 255 grey levels on 4 images", run(*command))
-    card = Classifier.load(tmp_path / "model.onnx").card
+    card = Model.load(tmp_path / "model.onnx").card
     assert (card.classes, card.preprocessing.crop_fraction) == (("no", "yes"), 0.95)
     assert "Warning: the stored preprocessing is not" in run(*command, "--resize=stretch")
 

@@ -15,7 +15,7 @@ from classifiers.architectures import build
 from classifiers.sources import open_model
 from oodgate import ModelError, OptionError
 from oodgate.errors import SetupError
-from oodgate.runtime import Classifier
+from oodgate.runtime import Model
 
 ARCH = "test_resnet"
 
@@ -89,7 +89,7 @@ def test_a_preset_gives_the_architecture_and_the_preprocessing(run, saved, tmp_p
     network.stem[0] = nn.Conv3d(1, 45, (1, 7, 7), (1, 2, 2), (0, 3, 3), bias=False)
     out = tmp_path / "model.onnx"
     run("export", saved(network.state_dict()), "--preset=oasis3", "--size=8,16,16", "--out", out)
-    assert str(Classifier.load(out).preprocessing) == (
+    assert str(Model.load(out).preprocessing) == (
         "volumes in RAS, own spacing, foreground to 8x16x16, intensity zscore, mean 0, std 1"
     )
 

@@ -16,7 +16,7 @@ from oodgate import Guard
 from oodgate.data import Dataset
 from oodgate.imaging import PreprocessingOptions
 from oodgate.imaging.probes import probe_tensors
-from oodgate.runtime import Classifier
+from oodgate.runtime import Model
 from oodgate.runtime.taps import STAGES
 from tests.support.networks import activations
 from tests.support.pictures import normal_files
@@ -65,7 +65,7 @@ def test_each_of_the_ten_exports_and_can_be_guarded(arch, sets, tmp_path):
     images = torch.from_numpy(probe_tensors(recipe))
     export(model := settled(built.model, images), tmp_path / "model.onnx", recipe)
 
-    classifier = Classifier.load(tmp_path / "model.onnx")
+    classifier = Model.load(tmp_path / "model.onnx")
     grids = [classifier.taps[stage].grid for stage in STAGES]
     assert all(height == width for height, width in grids)
     assert grids[0] > grids[1] > grids[2] >= grids[3]

@@ -57,7 +57,7 @@ def test_an_entry_script_finds_the_toys_and_writes_nowhere_else(
 def test_a_volume_that_cannot_be_judged_does_not_count_as_normal(toy, segmentation_bundle, run):
     (toy / "toy/3.nii.gz").write_bytes(b"cut short")
     assert "Not judged: 3.nii.gz" in run(
-        "mood", "sample", segmentation_bundle, toy / "toy", toy / "out"
+        "mood", "sample", segmentation_bundle, toy / "toy", "--out", toy / "out"
     )
     scores = [float((toy / f"out/{n}.nii.gz.txt").read_text()) for n in range(4)]
     assert 0 < scores[2] < 0.5 < scores[0] < scores[3] == 1

@@ -6,7 +6,8 @@ import torch
 from numpy.testing import assert_allclose
 from pytorch_ood import detector as theirs
 
-from detectors import DETECTORS, FEATURES, LOGITS, Activations, Head, TrainingSet
+from detectors import FEATURES, LOGITS, Activations, Head, TrainingSet
+from detectors.registry import DETECTORS
 
 N, D, C = 600, 32, 3
 RNG = np.random.default_rng(0)

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from detectors import DETECTORS, FEATURES, LOGITS, Activations, Head, Need, TrainingSet
+from detectors import FEATURES, LOGITS, Activations, Head, Need, TrainingSet
 from detectors.conformance import toy
+from detectors.registry import DETECTORS
 
 EYE = Head(np.eye(2), np.zeros(2))
 

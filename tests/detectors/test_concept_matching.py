@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from detectors import DETECTORS, Activations
+from detectors import Activations
+from detectors.registry import DETECTORS
 
 
 def scores(name, cosines, patches=None, **settings):

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from detectors import DETECTORS, FEATURES, Detector, Scores, find_detector
+from detectors import FEATURES, Detector, Scores, find_detector
 from detectors.conformance import CHECKS, check_detector
+from detectors.registry import DETECTORS
 
 
 @pytest.mark.parametrize("check", CHECKS)

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from detectors import DETECTORS, FEATURES, FittedDetector
+from detectors import FEATURES, FittedDetector
 from detectors.conformance.toy import ToyPass, activations, images, training_set
+from detectors.registry import DETECTORS
 
 ON_FEATURES = [name for name, detector in DETECTORS.items() if FEATURES in detector().needs]
 

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from detectors import DETECTORS, LOGITS, Activations, TrainingSet
+from detectors import LOGITS, Activations, TrainingSet
+from detectors.registry import DETECTORS
 
 
 def logits(chances):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from detectors import DETECTORS, LOGITS, Activations, FittedDetector
+from detectors import LOGITS, Activations, FittedDetector
+from detectors.registry import DETECTORS
 
 
 def study(logits, multilabel=False):

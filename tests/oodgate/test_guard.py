@@ -5,9 +5,9 @@ import onnx
 import pytest
 
 from calibration import Options, calibrate
-from oodgate import Cause, Guard, OptionError, RefusalError
+from oodgate import Guard, OptionError, RefusalCode, RefusalError
 from oodgate.data import Dataset
-from oodgate.runtime import Classifier
+from oodgate.runtime import Model
 from tests.support.pictures import CLASSES, encode, normal, strange
 
 
@@ -45,10 +45,10 @@ def test_a_score_is_the_same_alone_among_threads_in_a_batch_and_after_outliers(g
 def test_a_bad_file_costs_only_its_own_verdict(guard, tmp_path):
     blank = encode(np.zeros((9, 9), np.uint8))
     files = [b"", encode(normal(1)), tmp_path / "absent.png", blank, encode(normal(2)), tmp_path]
-    outcomes = [getattr(o, "cause", None) or o.prediction.label for o in guard.predict_many(files)]
+    outcomes = [getattr(o, "code", None) or o.prediction.label for o in guard.predict_many(files)]
     assert outcomes == [
-        *(Cause.EMPTY_FILE, "green", Cause.UNREADABLE_FILE),
-        *(Cause.BLANK_IMAGE, "blue", Cause.NOT_AN_IMAGE),
+        *(RefusalCode.EMPTY_FILE, "green", RefusalCode.UNREADABLE_FILE),
+        *(RefusalCode.BLANK_IMAGE, "blue", RefusalCode.NOT_AN_IMAGE),
     ]
 
 
@@ -56,7 +56,7 @@ def test_an_image_with_a_nan_pixel_is_refused(guard):
     pixels = normal(0)[..., 0].astype(np.float32)
     pixels[3, 4] = np.nan
     (refusal,) = guard.predict_many([encode(pixels, "TIFF")])
-    assert refusal.cause is Cause.NON_FINITE_PIXELS
+    assert refusal.code is RefusalCode.NON_FINITE_PIXELS
 
 
 def test_an_image_that_makes_the_model_return_nan_is_refused(
@@ -70,7 +70,7 @@ def test_an_image_that_makes_the_model_return_nan_is_refused(
     proto.graph.output[0].name = "out"
     onnx.save(proto, tmp_path / "nan.onnx")
     calibrate(
-        Classifier.load(tmp_path / "nan.onnx"),
+        Model.load(tmp_path / "nan.onnx"),
         train=Dataset.open(train_folder),
         calibration=Dataset.open(calibration_folder),
         out=tmp_path / "bundle",
@@ -80,7 +80,7 @@ def test_an_image_that_makes_the_model_return_nan_is_refused(
         [encode(normal(0) // 4), encode(normal(0))]
     )
     assert isinstance(dark, RefusalError)
-    assert dark.cause is Cause.NON_FINITE_OUTPUT
+    assert dark.code is RefusalCode.NON_FINITE_OUTPUT
     assert bright.prediction.label == "red"
 
 

@@ -6,6 +6,7 @@ Help texts, descriptions and annotations are left out.
 
 import inspect
 import json
+import re
 import tomllib
 from dataclasses import fields, is_dataclass
 from enum import Enum, EnumType
@@ -19,9 +20,8 @@ from pydantic import BaseModel
 from typer.main import get_command
 
 from cli.main import app
-from detectors import DETECTORS
-from detectors.registry import ENTRY_POINT_GROUP
-from oodgate import Cause
+from detectors.registry import DETECTORS, ENTRY_POINT_GROUP
+from oodgate import Limits, PreprocessingOptions, RefusalCode, Task
 from service.settings import Settings
 from tests.release import logs
 from tests.release.inputs import picture, volume
@@ -30,6 +30,20 @@ from tests.release.stored import FORMATS
 _ROOT = Path(__file__).parents[2]
 _PROJECT = tomllib.loads((_ROOT / "pyproject.toml").read_text())
 _PACKAGES = _PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+PUBLIC = ("oodgate", "calibration", "calibration.evaluation", "detectors", "detectors.conformance")
+_ONLY = {  # the other members of these classes are for oodgate's own packages
+    "Guard": ("load", "predict", "predict_many", "explain", "segment"),
+    "HeatMap": ("values", "peak", "png", "nifti"),
+    "Mask": ("values", "nifti"),
+    "Limits": tuple(Limits.model_fields),
+    "Model": ("load",),
+    "PreprocessingOptions": tuple(PreprocessingOptions.model_fields),
+    "Task": tuple(Task.__members__),
+    "Dataset": ("open",),
+    "Report": ("bundle_id", "manifest", "left_out", "warnings"),
+    "Change": ("report", "flagged"),
+    "Evaluation": ("results",),
+}
 
 
 def commands(_):
@@ -79,7 +93,7 @@ def metrics(scratch):
 
 
 def error_codes(scratch):
-    yield from (f"cause {cause}" for cause in Cause)
+    yield from (f"refusal {code}" for code in RefusalCode)
     keys = {"api_keys": "user", "operator_keys": "operator", "max_bytes": 5000}
     ending = {"json": {"source": "quiet"}}
     requests = {
@@ -132,12 +146,13 @@ def columns(scratch):
 
 def python(_):
     yield from (f"extra {name}" for name in _PROJECT["project"]["optional-dependencies"])
-    for top in _PACKAGES:
-        for file in (_ROOT / top).rglob("__init__.py"):
-            if "__all__" in file.read_text():
-                package = import_module(".".join(file.parent.relative_to(_ROOT).parts))
-                for name in package.__all__:
-                    yield from _public(f"{package.__name__}.{name}", getattr(package, name))
+    for package in map(import_module, PUBLIC):
+        for name in package.__all__:
+            own = f"{package.__name__}.{name}"
+            for fact in _public(own, getattr(package, name)):
+                member = re.match(r"\.(\w+)|\(", fact.removeprefix(own))
+                if not member or name not in _ONLY or member[1] in _ONLY[name]:
+                    yield fact
 
 
 SURFACES = {

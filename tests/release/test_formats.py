@@ -6,7 +6,7 @@ import shutil
 import pytest
 from sqlalchemy import MetaData, create_engine, insert, select
 
-from detectors import DETECTORS
+from detectors.registry import DETECTORS
 from oodgate import Guard
 from tests.release import logs
 from tests.release.bundles import SPECIMENS, answers, write_set

@@ -52,7 +52,7 @@ def test_the_mask_comes_with_a_verdict_that_is_logged(volumes):
     assert np.array_equal(read_nifti(base64.b64decode(reply["mask"])).dataobj, scan(1) > 500)
     assert (reply["prediction"], reply["ood"]["flagged"]) == (None, False)
     logged = volumes.get("/v1/decisions").json()[0]
-    assert (logged["id"], logged["label"], logged["confidence"]) == (reply["id"], "none", None)
+    assert (logged["id"], logged["label"], logged["confidence"]) == (reply["id"], "", None)
 
 
 def test_a_bad_volume_costs_only_its_own_verdict(volumes):

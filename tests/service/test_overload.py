@@ -25,7 +25,7 @@ def test_a_full_queue_refuses_with_retry_after_and_counts_it(bundle, guard, tmp_
         assert len(answered) + len(refused) == 36
         assert {r.json()["error"]["code"] for r in refused} == {"overloaded"}
         assert {r.headers["Retry-After"] for r in refused} == {"1"}
-        assert server.metric("oodgate_refusals_total", cause="overloaded") == len(refused)
+        assert server.metric("oodgate_refusals_total", code="overloaded") == len(refused)
         assert len(server.client.get("/v1/decisions?count=100").json()) == len(answered)
         assert server.send([LARGE])[0]["ood"]["score"] == guard.predict(LARGE).ood.score
 

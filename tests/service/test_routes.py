@@ -57,10 +57,10 @@ def test_a_batch_keeps_its_order_with_errors_in_place(service):
     ],
 )
 def test_a_bad_upload_is_refused_and_counted_by_its_cause(service, upload, status, code):
-    before = service.metric("oodgate_refusals_total", cause=code)
+    before = service.metric("oodgate_refusals_total", code=code)
     reply = service.client.post("/v1/predict", **upload)
     assert (reply.status_code, reply.json()["error"]["code"]) == (status, code)
-    assert service.metric("oodgate_refusals_total", cause=code) == before + 1
+    assert service.metric("oodgate_refusals_total", code=code) == before + 1
 
 
 def test_bad_uploads_harm_no_request_beside_them(service):

@@ -1,6 +1,6 @@
 import numpy as np
 
-from detectors import DETECTORS
+from detectors.registry import DETECTORS
 from detectors.spotter import Spotter
 from oodgate.runtime import Device
 from oodgate.runtime.spotting import spotter_inputs

@@ -17,7 +17,7 @@ from oodgate import Guard
 from oodgate.bundle import Chart, load_bundle, save_bundle
 from oodgate.data import Dataset
 from oodgate.imaging import PreprocessingOptions
-from oodgate.runtime import Classifier, Task
+from oodgate.runtime import Model, Task
 from tests.support.pictures import CLASSES, encode, normal, strange, write_class_folders
 from tests.support.volumes import tiny_volume_classifier, write_scans
 
@@ -38,7 +38,7 @@ def rival(tmp_path_factory, model, train_folder, calibration_folder):
     bias.CopyFrom(numpy_helper.from_array(np.float32([3.3, 0, 0]), bias.name))
     onnx.save(graph, folder / "model.onnx")
     calibrate(
-        Classifier.load(folder / "model.onnx", PreprocessingOptions(resize="crop")),
+        Model.load(folder / "model.onnx", PreprocessingOptions(resize="crop")),
         train=Dataset.open(train_folder),
         calibration=Dataset.open(calibration_folder),
         out=folder / "rival",

@@ -13,11 +13,12 @@ from scipy.special import softmax
 
 from classifiers.prompts import export
 from classifiers.prompts.images import ImageEncoder
-from detectors import DETECTORS, FEATURES
+from detectors import FEATURES
+from detectors.registry import DETECTORS
 from oodgate import Guard
 from oodgate.errors import ModelError
 from oodgate.imaging import Limits, decode
-from oodgate.runtime import Classifier
+from oodgate.runtime import Model
 from tests.support.pictures import CLASSES, encode, normal, strange
 
 NAMES = "--classes=red,green,blue"
@@ -56,7 +57,7 @@ def test_the_graph_is_open_clips_own_zero_shot_classifier(run, saved, tmp_path, 
     stored = sum(np.prod(weights.dims) for weights in onnx.load(out).graph.initializer)
     assert stored < 1.3 * sum(w.numel() for w in model.visual.parameters()), "a text encoder too"
 
-    classifier = Classifier.load(out)
+    classifier = Model.load(out)
     assert classifier.card.classes == CLASSES
     assert classifier.taps["features"].channels == 12
     seen = classifier.network([FEATURES])(list(images.numpy()), [DETECTORS["knn"]()])

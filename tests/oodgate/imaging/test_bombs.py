@@ -18,4 +18,4 @@ def test_a_bomb_is_refused_under_the_default_limits(name):
     recipe = RECIPES[bomb.guard]
     with pytest.raises(RefusalError) as refused:
         recipe.prepare(decode(bomb.make(), Limits(), stacks=recipe.takes_stacks))
-    assert refused.value.cause == bomb.code
+    assert refused.value.code == bomb.code

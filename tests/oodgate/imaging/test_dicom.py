@@ -5,7 +5,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 from pydicom.pixels import apply_modality_lut, apply_windowing, convert_color_space, get_decoder
 
-from oodgate import Cause, Limits, RefusalError
+from oodgate import Limits, RefusalCode, RefusalError
 from oodgate.imaging import Intensity, decode
 from oodgate.imaging.dicom import decode_dicom
 from tests.support.dicoms import dicom, dicom_bytes, dicom_dataset, item
@@ -85,7 +85,7 @@ def test_a_decimal_comma_is_read_as_a_point():
 def test_a_garbled_window_is_ignored_and_a_garbled_rescale_is_refused():
     data = dicom(STORED, WindowCenter="900.5", WindowWidth="400.5", RescaleSlope="1.25")
     assert read(data.replace(b"900.5", b"auto ")).display is None
-    assert refusal(data.replace(b"1.25", b"n/a ")).cause is Cause.CORRUPT_IMAGE
+    assert refusal(data.replace(b"1.25", b"n/a ")).code is RefusalCode.CORRUPT_IMAGE
 
 
 def test_with_no_window_deep_pixels_use_their_own_range():
@@ -123,7 +123,7 @@ def test_a_compressed_stream_is_read_whole_or_refused(syntax):
     assert_array_equal(read(dicom_bytes(dataset)).values[..., 0], STORED)
     frame = get_frame(dataset.PixelData, 0, number_of_frames=1)
     dataset.PixelData = encapsulate([frame[: len(frame) // 2]])
-    assert refusal(dicom_bytes(dataset)).cause is Cause.CORRUPT_IMAGE
+    assert refusal(dicom_bytes(dataset)).code is RefusalCode.CORRUPT_IMAGE
 
 
 def test_a_truncated_baseline_jpeg_stream_is_refused():
@@ -136,26 +136,26 @@ def test_a_truncated_baseline_jpeg_stream_is_refused():
 @pytest.mark.parametrize("kept", [140, 400, 1000, -2])
 def test_a_truncated_file_is_refused_without_quoting_it(kept):
     refused = refusal(dicom(STORED, PatientName="Doe^Jane", PatientID="MRN123")[:kept])
-    assert refused.cause in (Cause.CORRUPT_IMAGE, Cause.NOT_AN_IMAGE)
+    assert refused.code in (RefusalCode.CORRUPT_IMAGE, RefusalCode.NOT_AN_IMAGE)
     assert "Doe" not in refused.message
     assert "MRN" not in refused.message
 
 
 def test_three_grey_frames_are_not_taken_for_one_rgb_frame():
     frames = np.moveaxis(normal(0), 2, 0).copy()
-    assert refusal(dicom(frames, "MONOCHROME2")).cause is Cause.MULTI_FRAME
+    assert refusal(dicom(frames, "MONOCHROME2")).code is RefusalCode.MULTI_FRAME
 
 
 def test_a_dose_is_no_scan():
-    assert refusal(dicom(STORED, Modality="RTDOSE")).cause is Cause.NOT_AN_IMAGE
+    assert refusal(dicom(STORED, Modality="RTDOSE")).code is RefusalCode.NOT_AN_IMAGE
 
 
 def test_size_is_checked_before_anything_is_unpacked():
-    assert refusal(dicom(STORED, Rows=60_000, Columns=60_000)).cause is Cause.TOO_MANY_PIXELS
+    assert refusal(dicom(STORED, Rows=60_000, Columns=60_000)).code is RefusalCode.TOO_MANY_PIXELS
     bomb = dicom_dataset(np.zeros((2000, 2000), np.uint8))
     bomb.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
     limits = Limits(max_unpacked_bytes=100_000)
-    assert refusal(dicom_bytes(bomb), limits).cause is Cause.TOO_MANY_BYTES
+    assert refusal(dicom_bytes(bomb), limits).code is RefusalCode.TOO_MANY_BYTES
 
 
 def test_12_bit_jpeg_names_the_extra_that_it_needs(monkeypatch):

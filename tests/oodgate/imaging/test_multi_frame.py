@@ -5,7 +5,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import convert_color_space
 
-from oodgate import Cause, Limits, RefusalError
+from oodgate import Limits, RefusalCode, RefusalError
 from oodgate.imaging import decode
 from tests.support.dicoms import dicom, dicom_bytes, dicom_dataset, item, zipped
 from tests.support.pictures import encode, normal
@@ -21,7 +21,7 @@ def read(data):
 def refusal(data):
     with pytest.raises(RefusalError) as refused:
         read(data)
-    return refused.value.cause
+    return refused.value.code
 
 
 def enhanced(heights, times=(1, 1, 1, 1)):
@@ -56,7 +56,7 @@ def test_repeated_positions_are_volumes_if_they_are_whole():
     image = read(enhanced([0, 0, 3, 3], times=[2, 1, 1, 2]))
     assert image.several_volumes
     assert_array_equal(np.moveaxis(image.values, -1, 0), HOUNSFIELD[[[1, 2], [0, 3]]])
-    assert refusal(enhanced([0, 0, 3, 6])) is Cause.MIXED_SERIES
+    assert refusal(enhanced([0, 0, 3, 6])) is RefusalCode.MIXED_SERIES
 
 
 def test_three_grey_frames_are_a_stack_and_one_rgb_frame_is_a_picture():
@@ -85,7 +85,7 @@ def test_one_truncated_or_missing_frame_refuses_the_file(syntax):
     *others, third, last = generate_frames(dataset.PixelData, number_of_frames=4)
     for streams in ([*others, third[: len(third) // 2], last], [*others, last]):
         dataset.PixelData = encapsulate(streams)
-        assert refusal(dicom_bytes(dataset)) is Cause.CORRUPT_IMAGE
+        assert refusal(dicom_bytes(dataset)) is RefusalCode.CORRUPT_IMAGE
 
 
 def test_deflated_frames_are_read():
@@ -96,7 +96,11 @@ def test_deflated_frames_are_read():
 
 @pytest.mark.parametrize(
     ("claimed", "cause"),
-    [(3, Cause.CORRUPT_IMAGE), (5, Cause.CORRUPT_IMAGE), (2049, Cause.TOO_MANY_PIXELS)],
+    [
+        (3, RefusalCode.CORRUPT_IMAGE),
+        (5, RefusalCode.CORRUPT_IMAGE),
+        (2049, RefusalCode.TOO_MANY_PIXELS),
+    ],
 )
 def test_a_wrong_number_of_frames_is_refused(claimed, cause):
     assert refusal(dicom(FRAMES, "MONOCHROME2", NumberOfFrames=claimed)) is cause

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from oodgate import Cause, Limits, RefusalError
+from oodgate import Limits, RefusalCode, RefusalError
 from oodgate.imaging import Intensity, decode
 from oodgate.imaging.nifti import encode_nifti
 from tests.support.dicoms import dicom
@@ -32,7 +32,7 @@ def read(data):
 def refusal(data, limits=Limits(), stacks=True):
     with pytest.raises(RefusalError) as refused:
         decode(data, limits, stacks=stacks)
-    return refused.value.cause
+    return refused.value.code
 
 
 @pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
@@ -63,7 +63,7 @@ def test_without_an_sform_the_qform_and_then_the_voxel_sizes_count():
 
 @pytest.mark.parametrize("row", [[0, 0, 1e30, 9], [0, 0, 1e-30, 9], [0, 0, 3, 1e30]])
 def test_an_affine_of_absurd_lengths_is_refused(row):
-    assert refusal(nifti(srow_z=row)) is Cause.CORRUPT_IMAGE
+    assert refusal(nifti(srow_z=row)) is RefusalCode.CORRUPT_IMAGE
 
 
 def test_metres_become_millimetres():
@@ -88,8 +88,8 @@ def test_nan_voxels_are_gaps_but_infinite_ones_are_refused():
     image = read(nifti(np.where(DATA < 5, np.nan, DATA)))
     assert (image.has_gaps, image.values.min(), read(nifti()).has_gaps) == (True, 5, False)
     for value in (np.inf, -np.inf, 1e300):
-        assert refusal(nifti(np.where(DATA < 5, value, DATA))) is Cause.NON_FINITE_PIXELS
-    assert refusal(nifti(DATA * np.nan)) is Cause.NON_FINITE_PIXELS
+        assert refusal(nifti(np.where(DATA < 5, value, DATA))) is RefusalCode.NON_FINITE_PIXELS
+    assert refusal(nifti(DATA * np.nan)) is RefusalCode.NON_FINITE_PIXELS
 
 
 @pytest.mark.parametrize("viewed", ["SPL", "PIL", "LIP"], ids=["axial", "coronal", "sagittal"])
@@ -108,19 +108,19 @@ def test_one_slice_in_any_orientation_is_the_picture_that_png_and_dicom_give(vie
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (nifti()[:-1], Cause.CORRUPT_IMAGE),
-        (gzip.compress(nifti(np.tile(DATA, 9)))[:-20], Cause.CORRUPT_IMAGE),
-        (gzip.compress(nifti())[:-8] + bytes(8), Cause.CORRUPT_IMAGE),
-        (nifti(srow_x=[0, 0, 0, 0]), Cause.CORRUPT_IMAGE),
-        (nifti(srow_x=[0, np.nan, 0, 0]), Cause.CORRUPT_IMAGE),
-        (nifti(dim=[3, 3, -4, 5, 1, 1, 1, 1]), Cause.CORRUPT_IMAGE),
-        (nifti(datatype=999), Cause.CORRUPT_IMAGE),
-        (nifti(intent_code=3001), Cause.NOT_AN_IMAGE),
-        (nifti(DATA.astype(np.complex64)), Cause.UNSUPPORTED_FORMAT),
-        (gzip.compress(b"a table"), Cause.UNSUPPORTED_FORMAT),
-        (nifti(dim=[3, 900, 900, 900, 1, 1, 1, 1]), Cause.TOO_MANY_PIXELS),
-        (nifti(dim=[3, 2, 2, 2049, 1, 1, 1, 1]), Cause.TOO_MANY_PIXELS),
-        (nifti(vox_offset=2**32), Cause.TOO_MANY_BYTES),
+        (nifti()[:-1], RefusalCode.CORRUPT_IMAGE),
+        (gzip.compress(nifti(np.tile(DATA, 9)))[:-20], RefusalCode.CORRUPT_IMAGE),
+        (gzip.compress(nifti())[:-8] + bytes(8), RefusalCode.CORRUPT_IMAGE),
+        (nifti(srow_x=[0, 0, 0, 0]), RefusalCode.CORRUPT_IMAGE),
+        (nifti(srow_x=[0, np.nan, 0, 0]), RefusalCode.CORRUPT_IMAGE),
+        (nifti(dim=[3, 3, -4, 5, 1, 1, 1, 1]), RefusalCode.CORRUPT_IMAGE),
+        (nifti(datatype=999), RefusalCode.CORRUPT_IMAGE),
+        (nifti(intent_code=3001), RefusalCode.NOT_AN_IMAGE),
+        (nifti(DATA.astype(np.complex64)), RefusalCode.UNSUPPORTED_FORMAT),
+        (gzip.compress(b"a table"), RefusalCode.UNSUPPORTED_FORMAT),
+        (nifti(dim=[3, 900, 900, 900, 1, 1, 1, 1]), RefusalCode.TOO_MANY_PIXELS),
+        (nifti(dim=[3, 2, 2, 2049, 1, 1, 1, 1]), RefusalCode.TOO_MANY_PIXELS),
+        (nifti(vox_offset=2**32), RefusalCode.TOO_MANY_BYTES),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
@@ -131,12 +131,12 @@ def test_a_bad_file_is_refused_with_its_cause(data, cause):
 def test_the_limits_count_every_volume_and_the_unpacked_bytes():
     data = gzip.compress(nifti(np.stack([DATA, DATA], axis=-1)))
     assert decode(data, Limits(max_voxels=120, max_unpacked_bytes=592), stacks=True).is_stack
-    assert refusal(data, Limits(max_voxels=119)) is Cause.TOO_MANY_PIXELS
-    assert refusal(data, Limits(max_unpacked_bytes=591)) is Cause.TOO_MANY_BYTES
+    assert refusal(data, Limits(max_voxels=119)) is RefusalCode.TOO_MANY_PIXELS
+    assert refusal(data, Limits(max_unpacked_bytes=591)) is RefusalCode.TOO_MANY_BYTES
 
 
 def test_a_guard_for_pictures_refuses_a_volume_from_its_header():
-    assert refusal(nifti()[:352], stacks=False) is Cause.MULTI_FRAME
+    assert refusal(nifti()[:352], stacks=False) is RefusalCode.MULTI_FRAME
 
 
 @pytest.mark.parametrize("shear", [0, 1])

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from pydantic import ValidationError
 from torchvision.transforms import v2
 
-from oodgate import Cause, Limits, RefusalError
+from oodgate import Limits, RefusalCode, RefusalError
 from oodgate.imaging import Image, Intensity, Preprocessing, decode
 from tests.support.pictures import encode, normal
 
@@ -77,4 +77,4 @@ def test_a_senseless_rule_is_refused(rule):
 def test_a_blank_image_is_refused(level, recipe):
     with pytest.raises(RefusalError) as refused:
         tensor(np.full((20, 30), level, np.uint8), **recipe)
-    assert refused.value.cause is Cause.BLANK_IMAGE
+    assert refused.value.code is RefusalCode.BLANK_IMAGE

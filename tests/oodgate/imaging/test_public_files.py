@@ -29,7 +29,7 @@ def test_each_image_has_contrast_and_only_what_is_no_image_is_refused(public_fil
         try:
             assert np.ptp(read(path).values) > 0, path.name
         except RefusalError as refusal:
-            refused[path.stem] = refusal.cause
+            refused[path.stem] = refusal.code
     assert refused == dict.fromkeys(NOT_IMAGES.split(), "not_an_image")
 
 

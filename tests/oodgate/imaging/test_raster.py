@@ -6,7 +6,7 @@ import PIL.Image
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from oodgate import Cause, Limits, RefusalError
+from oodgate import Limits, RefusalCode, RefusalError
 from oodgate.imaging import Intensity, decode
 from tests.support.pictures import encode, normal
 
@@ -21,7 +21,7 @@ def values(data):
 def refusal(data, limits=Limits()):
     with pytest.raises(RefusalError) as refused:
         decode(data, limits)
-    return refused.value.cause
+    return refused.value.code
 
 
 @pytest.mark.parametrize("kind", ["PNG", "BMP", "TIFF"])
@@ -73,14 +73,14 @@ def test_a_rotated_jpeg_is_turned_upright():
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.9])
 def test_a_truncated_file_is_refused(kind, share):
     data = encode(PICTURE, kind)
-    assert refusal(data[: int(share * len(data))]) is Cause.CORRUPT_IMAGE
+    assert refusal(data[: int(share * len(data))]) is RefusalCode.CORRUPT_IMAGE
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])
 def test_a_copy_that_stopped_and_left_zeros_is_refused(kind):
     data = encode(np.tile(PICTURE, (3, 1, 1))[..., 0].cumsum(axis=0, dtype=np.uint8) // 16, kind)
     for kept in range(len(data) // 2, len(data) - 20, 40):
-        assert refusal(data[:kept].ljust(len(data), b"\0")) is Cause.CORRUPT_IMAGE
+        assert refusal(data[:kept].ljust(len(data), b"\0")) is RefusalCode.CORRUPT_IMAGE
 
 
 def test_what_a_codec_says_of_a_file_is_not_logged(caplog):
@@ -94,17 +94,22 @@ def test_what_a_codec_says_of_a_file_is_not_logged(caplog):
 
 def test_what_is_no_single_finite_image_is_refused_with_its_cause():
     pages = encode(PICTURE, "TIFF", save_all=True, append_images=[PIL.Image.fromarray(PICTURE)])
-    assert refusal(b"") is Cause.EMPTY_FILE
-    assert refusal(b"%PDF-1.7") is Cause.UNSUPPORTED_FORMAT
-    assert refusal(encode(PICTURE, "GIF")) is Cause.UNSUPPORTED_FORMAT
-    assert refusal(pages) is Cause.MULTI_FRAME
-    assert refusal(encode(np.array([[0, np.nan]], np.float32), "TIFF")) is Cause.NON_FINITE_PIXELS
-    assert refusal(encode(np.array([[0, -3e38]], np.float32), "TIFF")) is Cause.NON_FINITE_PIXELS
+    assert refusal(b"") is RefusalCode.EMPTY_FILE
+    assert refusal(b"%PDF-1.7") is RefusalCode.UNSUPPORTED_FORMAT
+    assert refusal(encode(PICTURE, "GIF")) is RefusalCode.UNSUPPORTED_FORMAT
+    assert refusal(pages) is RefusalCode.MULTI_FRAME
+    assert (
+        refusal(encode(np.array([[0, np.nan]], np.float32), "TIFF"))
+        is RefusalCode.NON_FINITE_PIXELS
+    )
+    assert (
+        refusal(encode(np.array([[0, -3e38]], np.float32), "TIFF")) is RefusalCode.NON_FINITE_PIXELS
+    )
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "TIFF"])
 def test_the_limits_are_exact(kind):
     data = encode(PICTURE, kind)
     assert decode(data, Limits(max_bytes=len(data), max_pixels=24 * 32)).values.shape == (24, 32, 3)
-    assert refusal(data, Limits(max_bytes=len(data) - 1)) is Cause.TOO_MANY_BYTES
-    assert refusal(data, Limits(max_pixels=24 * 32 - 1)) is Cause.TOO_MANY_PIXELS
+    assert refusal(data, Limits(max_bytes=len(data) - 1)) is RefusalCode.TOO_MANY_BYTES
+    assert refusal(data, Limits(max_pixels=24 * 32 - 1)) is RefusalCode.TOO_MANY_PIXELS

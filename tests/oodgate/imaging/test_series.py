@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from oodgate import Cause, Limits, RefusalError
+from oodgate import Limits, RefusalCode, RefusalError
 from oodgate.imaging import decode, read_file
 from oodgate.imaging.image import MAX_MEMBERS
 from oodgate.imaging.nifti import encode_nifti
@@ -127,14 +127,14 @@ def test_whole_volumes_become_channels_and_one_position_is_a_cine():
 )
 def test_files_that_are_not_one_series_are_refused(files, words):
     refused = refusal(zipped(files))
-    assert refused.cause is Cause.MIXED_SERIES
+    assert refused.code is RefusalCode.MIXED_SERIES
     assert words in refused.message
 
 
 def test_a_slice_that_is_cut_anywhere_is_a_refusal_and_no_gap():
     for kept in (0, 100, *range(132, len(FILES[2]), 13)):
         files = {f"{n}.dcm": file[:kept] if n == 2 else file for n, file in enumerate(FILES)}
-        assert refusal(zipped(files)).cause is Cause.CORRUPT_IMAGE, kept
+        assert refusal(zipped(files)).code is RefusalCode.CORRUPT_IMAGE, kept
 
 
 def test_a_zip_of_one_image_is_that_image():
@@ -153,17 +153,23 @@ def patched(data, offset, value):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (zipped({}), Cause.NOT_AN_IMAGE),
-        (zipped([report()]), Cause.NOT_AN_IMAGE),
-        (zipped(FILES)[:-30], Cause.CORRUPT_IMAGE),
-        (zipped(FILES).replace(VOLUME[2].tobytes(), VOLUME[3].tobytes()), Cause.CORRUPT_IMAGE),
-        (zipped({"inner.zip": zipped(FILES)}), Cause.UNSUPPORTED_FORMAT),
-        (zipped(FILES, ZIP_BZIP2), Cause.UNSUPPORTED_FORMAT),
-        (patched(zipped(FILES), 8, 1), Cause.UNSUPPORTED_FORMAT),
-        (patched(zipped(FILES), 24, 2**31 + 1), Cause.TOO_MANY_BYTES),
-        (patched(zipped([FILES[0] + bytes(10**6)], ZIP_DEFLATED), 24, 9000), Cause.CORRUPT_IMAGE),
-        (zipped([b""] * (MAX_MEMBERS + 1)), Cause.TOO_MANY_FILES),
-        (zipped(series(VOLUME, Rows=7900, Columns=7900)), Cause.TOO_MANY_PIXELS),
+        (zipped({}), RefusalCode.NOT_AN_IMAGE),
+        (zipped([report()]), RefusalCode.NOT_AN_IMAGE),
+        (zipped(FILES)[:-30], RefusalCode.CORRUPT_IMAGE),
+        (
+            zipped(FILES).replace(VOLUME[2].tobytes(), VOLUME[3].tobytes()),
+            RefusalCode.CORRUPT_IMAGE,
+        ),
+        (zipped({"inner.zip": zipped(FILES)}), RefusalCode.UNSUPPORTED_FORMAT),
+        (zipped(FILES, ZIP_BZIP2), RefusalCode.UNSUPPORTED_FORMAT),
+        (patched(zipped(FILES), 8, 1), RefusalCode.UNSUPPORTED_FORMAT),
+        (patched(zipped(FILES), 24, 2**31 + 1), RefusalCode.TOO_MANY_BYTES),
+        (
+            patched(zipped([FILES[0] + bytes(10**6)], ZIP_DEFLATED), 24, 9000),
+            RefusalCode.CORRUPT_IMAGE,
+        ),
+        (zipped([b""] * (MAX_MEMBERS + 1)), RefusalCode.TOO_MANY_FILES),
+        (zipped(series(VOLUME, Rows=7900, Columns=7900)), RefusalCode.TOO_MANY_PIXELS),
     ],
     ids=[
         "empty",
@@ -180,12 +186,12 @@ def patched(data, offset, value):
     ],
 )
 def test_a_bad_zip_is_refused_with_its_cause(data, cause):
-    assert refusal(data).cause is cause
+    assert refusal(data).code is cause
 
 
 def test_a_guard_for_pictures_refuses_a_series_before_decoding_it():
     refused = refusal(zipped([file[:-2] for file in FILES]), stacks=False)
-    assert refused.cause is Cause.MULTI_FRAME
+    assert refused.code is RefusalCode.MULTI_FRAME
     assert "calibrate on studies" in refused.message
 
 

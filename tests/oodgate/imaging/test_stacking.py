@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from oodgate import Cause, Limits, RefusalError
+from oodgate import Limits, RefusalCode, RefusalError
 from oodgate.imaging import Image, decode
 from oodgate.imaging.nifti import encode_nifti
 from oodgate.imaging.stacking import regular
@@ -64,4 +64,4 @@ def test_a_grid_that_would_outgrow_the_callers_limits_is_refused():
     assert regular(decode(file, Limits(), stacks=True)).values.size > 6 * 14 * 12
     with pytest.raises(RefusalError) as refused:
         regular(decode(file, Limits(max_voxels=6 * 14 * 12), stacks=True))
-    assert refused.value.cause is Cause.TOO_MANY_PIXELS
+    assert refused.value.code is RefusalCode.TOO_MANY_PIXELS

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL.TiffImagePlugin import AppendingTiffWriter
 
-from oodgate import Cause, Limits, RefusalError
+from oodgate import Limits, RefusalCode, RefusalError
 from oodgate.imaging import decode
 
 PAGES = np.random.default_rng(0).integers(0, 256, (3, 6, 8), dtype=np.uint8)
@@ -46,13 +46,13 @@ def test_a_smaller_page_is_stretched():
 @pytest.mark.parametrize(
     ("data", "limits", "cause"),
     [
-        (tiff([PAGES[0], PAGES[1].astype(np.uint16)]), Limits(), Cause.MIXED_SERIES),
-        (tiff(PAGES)[:-40], Limits(), Cause.CORRUPT_IMAGE),
-        (tiff(PAGES), Limits(max_voxels=PAGES.size - 1), Cause.TOO_MANY_PIXELS),
+        (tiff([PAGES[0], PAGES[1].astype(np.uint16)]), Limits(), RefusalCode.MIXED_SERIES),
+        (tiff(PAGES)[:-40], Limits(), RefusalCode.CORRUPT_IMAGE),
+        (tiff(PAGES), Limits(max_voxels=PAGES.size - 1), RefusalCode.TOO_MANY_PIXELS),
     ],
     ids=["depths", "truncated", "voxels"],
 )
 def test_a_bad_stack_is_refused_with_its_cause(data, limits, cause):
     with pytest.raises(RefusalError) as refused:
         decode(data, limits, stacks=True)
-    assert refused.value.cause is cause
+    assert refused.value.code is cause

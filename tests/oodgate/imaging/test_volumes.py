@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from oodgate import Cause, Limits, OptionError, RefusalError
+from oodgate import Limits, OptionError, RefusalCode, RefusalError
 from oodgate.imaging import (
     Image,
     Intensity,
@@ -104,17 +104,21 @@ def test_values_return_to_the_voxels_that_they_came_from(orientation):
 @pytest.mark.parametrize(
     ("image", "cause", "words"),
     [
-        (Image(scan(0)[..., :1]), Cause.DOES_NOT_FIT, "single picture"),
-        (Image(scan(0)[..., None]), Cause.DOES_NOT_FIT, "frames in time"),
-        (read(np.stack([scan(0)] * 3, axis=-1)), Cause.DOES_NOT_FIT, "holds 3 volume"),
-        (read(0 * scan(0)), Cause.BLANK_IMAGE, "one flat colour"),
-        (replace(read(scan(0)), affine=np.diag([1e3] * 3 + [1])), Cause.TOO_MANY_PIXELS, "header"),
+        (Image(scan(0)[..., :1]), RefusalCode.DOES_NOT_FIT, "single picture"),
+        (Image(scan(0)[..., None]), RefusalCode.DOES_NOT_FIT, "frames in time"),
+        (read(np.stack([scan(0)] * 3, axis=-1)), RefusalCode.DOES_NOT_FIT, "holds 3 volume"),
+        (read(0 * scan(0)), RefusalCode.BLANK_IMAGE, "one flat colour"),
+        (
+            replace(read(scan(0)), affine=np.diag([1e3] * 3 + [1])),
+            RefusalCode.TOO_MANY_PIXELS,
+            "header",
+        ),
     ],
 )
 def test_what_does_not_fit_is_refused(image, cause, words):
     with pytest.raises(RefusalError, match=words) as refused:
         VolumePreprocessing(channels=1, spacing=(1, 1, 1))(image)
-    assert refused.value.cause is cause
+    assert refused.value.code is cause
 
 
 def test_resampling_keeps_within_the_callers_limits():

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from detectors import FEATURES, LOGITS, Need
 from detectors.spotter import SPOT
-from oodgate.runtime import Classifier
+from oodgate.runtime import Model
 from oodgate.runtime.spotting import spotter_inputs
 from tests.support.networks import activations, any_spotter
 
@@ -44,7 +44,7 @@ def test_the_taps_are_the_modules_that_a_person_would_hook(arch, dynamo, tmp_pat
     with torch.no_grad():
         expected[LOGITS] = model(images)
 
-    classifier = Classifier.load(path)
+    classifier = Model.load(path)
     roles, spotter = spotter_inputs(classifier.taps), any_spotter(classifier)
     maps = classifier.network(Need(role, "map") for role in roles).maps(images.numpy(), roles)
     hidden = (maps.swapaxes(1, 2) @ spotter.hidden + spotter.bias).clip(0)

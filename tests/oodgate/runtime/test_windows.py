@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from detectors import DETECTORS
+from detectors.registry import DETECTORS
 from oodgate import OptionError
-from oodgate.runtime import Classifier, Task, open_runner
+from oodgate.runtime import Model, Task, open_runner
 from oodgate.runtime.windows import Windows
 from tests.support.volumes import scan, tiny_unet
 
@@ -22,7 +22,7 @@ def test_blending_the_windows_themselves_gives_the_volume_back(shape, size):
 
 @pytest.mark.parametrize(("outputs", "ending"), [(2, None), (3, "Softmax"), (1, "Sigmoid")])
 def test_a_unet_is_tapped_in_its_encoder_and_gives_its_mask(outputs, ending, tmp_path):
-    model = Classifier.load(tiny_unet(tmp_path / "m.onnx", 0.5005, outputs, ending))
+    model = Model.load(tiny_unet(tmp_path / "m.onnx", 0.5005, outputs, ending))
     assert model.task is Task.SEGMENTATION
     assert [model.taps[role].grid[0] for role in ("stem", "features")] == [16, 4]
     runner = open_runner(model.tapped([]), model.preprocessing, model.task)
@@ -32,4 +32,4 @@ def test_a_unet_is_tapped_in_its_encoder_and_gives_its_mask(outputs, ending, tmp
 
 def test_overlapping_regions_are_refused(tmp_path):
     with pytest.raises(OptionError, match="one class for each voxel"):
-        Classifier.load(tiny_unet(tmp_path / "m.onnx", ending="Sigmoid"))
+        Model.load(tiny_unet(tmp_path / "m.onnx", ending="Sigmoid"))

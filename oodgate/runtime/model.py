@@ -45,8 +45,8 @@ _GIVE_SEQUENCES = ("SplitToSequence", "SequenceConstruct", "SequenceInsert", "Se
 
 
 @dataclass(frozen=True)
-class Classifier:
-    model: onnx.ModelProto
+class Model:
+    proto: onnx.ModelProto
     card: ModelCard
     signature: Signature
     preprocessing: Recipe
@@ -62,7 +62,7 @@ class Classifier:
     @classmethod
     def load(
         cls,
-        path: Path,
+        path: str | Path,
         options: PreprocessingOptions = PreprocessingOptions(),
         *,
         taps: Mapping[str, str] | None = None,
@@ -70,6 +70,7 @@ class Classifier:
         decision_threshold: float | None = None,
     ) -> Self:
         """Read and run the model. `taps` maps a role to a tensor's name, in place of the search."""
+        path = Path(path)
         model = _read(path)
         card, signature = ModelCard.read(model), Signature.read(model.graph)
         preprocessing = choose_preprocessing(options, card, signature)
@@ -129,7 +130,7 @@ class Classifier:
     def tapped(self, needs: Iterable[Need]) -> Tapped:
         """With an output for each of these needs."""
         ends = self.signature, self.preprocessing
-        graph = with_pooling(self.model, *ends, self.taps, needs, take_log=self.gives_probabilities)
+        graph = with_pooling(self.proto, *ends, self.taps, needs, take_log=self.gives_probabilities)
         entry = ModelEntry(
             batching=self.batching,
             precision=self.precision,
@@ -143,8 +144,8 @@ class Classifier:
 
     def with_spotter(self, spotter: Spotter) -> Self:
         """With the tap `spot`."""
-        model, tap = with_spotter(self.model, self.taps, spotter)
-        return replace(self, model=model, taps=self.taps | {SPOT.tap: tap})
+        model, tap = with_spotter(self.proto, self.taps, spotter)
+        return replace(self, proto=model, taps=self.taps | {SPOT.tap: tap})
 
 
 def _read(path: Path) -> onnx.ModelProto:

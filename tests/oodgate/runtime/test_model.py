@@ -12,7 +12,7 @@ from scipy.special import expit
 from detectors import FEATURES, LOGITS, Need
 from oodgate import ModelError, OptionError
 from oodgate.imaging import PreprocessingOptions
-from oodgate.runtime import Classifier, Task
+from oodgate.runtime import Model, Task
 from tests.support.graphs import SIZE, Builder, tiny_classifier
 from tests.support.networks import activations
 
@@ -24,7 +24,7 @@ TENSORS = np.random.default_rng(0).normal(
 
 @pytest.fixture
 def load(tmp_path):
-    return lambda **variant: Classifier.load(tiny_classifier(tmp_path / "model.onnx", **variant))
+    return lambda **variant: Model.load(tiny_classifier(tmp_path / "model.onnx", **variant))
 
 
 def assert_same(actual, expected, rtol=1e-4):
@@ -33,7 +33,7 @@ def assert_same(actual, expected, rtol=1e-4):
 
 
 def test_the_taps_are_found_and_pooled_as_numpy_would(model):
-    classifier = Classifier.load(model)
+    classifier = Model.load(model)
     assert {role: tap.tensor for role, tap in classifier.taps.items()} == {
         **{role: role for role in ("stem", "early", "stage1", "stage2", "stage3")},
         "stage4": "stage3",
@@ -83,18 +83,18 @@ def test_several_sigmoids_are_findings_and_never_go_through_a_softmax(load, tmp_
     assert classifier.task is Task.MULTILABEL
     assert_allclose(activations(classifier, TENSORS).probabilities, expit(logits), rtol=1e-5)
     with pytest.raises(OptionError, match="several sigmoids"):
-        Classifier.load(tmp_path / "model.onnx", task=Task.MULTICLASS)
+        Model.load(tmp_path / "model.onnx", task=Task.MULTICLASS)
 
 
 def test_a_dynamically_quantised_model_ignores_an_images_neighbours(model, tmp_path):
     path = tmp_path / "dynamic.onnx"
     quantization.quantize_dynamic(model, path, weight_type=quantization.QuantType.QUInt8)
-    classifier = Classifier.load(path)
+    classifier = Model.load(path)
     assert classifier.batching.alone
     together, alone = activations(classifier, TENSORS), activations(classifier, TENSORS[:1])
     for need, array in alone.arrays.items():
         assert_array_equal(together[need][:1], array)
-    assert_same(together, activations(Classifier.load(model), TENSORS), rtol=0.05)
+    assert_same(together, activations(Model.load(model), TENSORS), rtol=0.05)
 
 
 @pytest.mark.parametrize("form", list(quantization.QuantFormat))
@@ -109,7 +109,7 @@ def test_a_statically_quantised_model_is_close_to_its_twin(model, form, tmp_path
     quantization.quantize_static(
         model, path, Reader(), quant_format=form, activation_type=unsigned, weight_type=unsigned
     )
-    quantised, plain = (activations(Classifier.load(p), TENSORS) for p in (path, model))
+    quantised, plain = (activations(Model.load(p), TENSORS) for p in (path, model))
     assert_allclose(quantised[LOGITS], plain[LOGITS], atol=0.05 * np.abs(plain[LOGITS]).max())
     for need, array in plain.arrays.items():
         assert np.corrcoef(quantised[need].ravel(), array.ravel())[0, 1] > 0.99, need
@@ -117,14 +117,14 @@ def test_a_statically_quantised_model_is_close_to_its_twin(model, form, tmp_path
 
 def test_a_float16_model_is_close_to_its_twin(model, tmp_path):
     onnx.save(convert_float_to_float16(onnx.load(model)), path := tmp_path / "half.onnx")
-    half, plain = (activations(Classifier.load(p), TENSORS) for p in (path, model))
+    half, plain = (activations(Model.load(p), TENSORS) for p in (path, model))
     assert_same(half, plain, rtol=0.01)
 
 
 def test_weights_in_a_file_beside_the_model_are_taken_along(model, tmp_path):
     onnx.save(onnx.load(model), path := tmp_path / "split.onnx", save_as_external_data=True)
     assert len(list(tmp_path.iterdir())) == 2
-    assert_same(*(activations(Classifier.load(p), TENSORS) for p in (path, model)))
+    assert_same(*(activations(Model.load(p), TENSORS) for p in (path, model)))
 
 
 def ending_in(path, finish, shape=("images", 3, *SIZE)):
@@ -137,28 +137,28 @@ def ending_in(path, finish, shape=("images", 3, *SIZE)):
 
 
 def test_a_wide_flattened_map_is_pooled_for_the_features(tmp_path):
-    features = Classifier.load(ending_in(tmp_path, lambda _, x: x)).taps["features"]
+    features = Model.load(ending_in(tmp_path, lambda _, x: x)).taps["features"]
     assert (features.tensor, features.channels) == ("map", 8)
 
 
 def test_sigmoids_are_found_behind_a_clamp_and_named_behind_arithmetic(tmp_path):
     half = np.array(0.5, np.float32)
     clamped = ending_in(tmp_path, lambda net, x: net.add("Clip", net.add("Sigmoid", x), half))
-    assert Classifier.load(clamped).task is Task.MULTILABEL
+    assert Model.load(clamped).task is Task.MULTILABEL
     scaled = ending_in(tmp_path, lambda net, x: net.add("Div", net.add("Sigmoid", x), half))
     with pytest.raises(OptionError, match="--tap logits=logits"):
-        Classifier.load(scaled)
+        Model.load(scaled)
 
 
 def test_open_axes_get_their_channels_from_the_first_layer_and_their_size_from_an_option(tmp_path):
     path = ending_in(tmp_path, lambda _, x: x, shape=["n", "c", "h", "w"])
-    assert Classifier.load(path, PreprocessingOptions(size=SIZE)).signature.channels == 3
+    assert Model.load(path, PreprocessingOptions(size=SIZE)).signature.channels == 3
     with pytest.raises(OptionError, match="give --size"):
-        Classifier.load(path)
+        Model.load(path)
 
 
 def test_a_tap_can_be_chosen(model):
-    classifier = Classifier.load(model, taps={"features": "stage2"})
+    classifier = Model.load(model, taps={"features": "stage2"})
     found = activations(classifier, TENSORS, [FEATURES, Need("stage2")])
     assert_array_equal(found[FEATURES], found[Need("stage2")])
 
@@ -175,7 +175,7 @@ def test_a_tap_can_be_chosen(model):
 )
 def test_a_choice_that_does_not_fit_is_refused(model, choices, error, cause):
     with pytest.raises(error, match=cause):
-        Classifier.load(model, **choices)
+        Model.load(model, **choices)
 
 
 def test_a_model_with_dropout_left_on_is_refused(tmp_path):
@@ -184,11 +184,11 @@ def test_a_model_with_dropout_left_on_is_refused(tmp_path):
     x = net.add("Flatten", net.add("GlobalAveragePool", x))
     onnx.save(net.model(["images", 3, *SIZE], x), tmp_path / "random.onnx")
     with pytest.raises(ModelError, match="evaluation mode"):
-        Classifier.load(tmp_path / "random.onnx")
+        Model.load(tmp_path / "random.onnx")
 
 
 @pytest.mark.parametrize("content", [b"", b"PK\x03\x04 a checkpoint"])
 def test_another_kind_of_file_is_refused(content, tmp_path):
     (tmp_path / "model.onnx").write_bytes(content)
     with pytest.raises(ModelError, match="ONNX model"):
-        Classifier.load(tmp_path / "model.onnx")
+        Model.load(tmp_path / "model.onnx")
