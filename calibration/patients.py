@@ -9,7 +9,7 @@ import numpy as np
 from calibration.reading import Row
 from detectors import Array
 from oodgate.data import Dataset
-from oodgate.data.rules import patient_key
+from oodgate.data.rules import patient_key, tell_patients_apart
 from oodgate.errors import DataError
 
 Key = TypeVar("Key", bound=Hashable)
@@ -29,8 +29,7 @@ class Patients:
         _refuse_shared(
             "images", *({r.digest: str(r.sample.path) for r in s} for s in (train, calibration))
         )
-        # Anonymisers leave one placeholder in every file.
-        in_headers = len({row.header_patient for row in (*train, *calibration)} - {None}) > 1
+        in_headers = tell_patients_apart(row.header_patient for row in (*train, *calibration))
         train_ids, calibration_ids = (
             [row.sample.group or (row.header_patient if in_headers else None) for row in rows]
             for rows in (train, calibration)

@@ -21,7 +21,7 @@ from oodgate.bundle import Bundle, check_destination
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
 from oodgate.imaging import Recipe
-from oodgate.progress import Track
+from oodgate.progress import Track, untracked
 from oodgate.runtime import Device, Model, Precision, Tapped, Task
 
 
@@ -34,7 +34,7 @@ def calibrate(
     validation: Dataset | None = None,
     ood: Sequence[Dataset] = (),
     options: Options = Options(),
-    track: Track = lambda samples, _: samples,
+    track: Track = untracked,
 ) -> Report:
     """Fit on `train`, set the thresholds on `calibration`, and write the bundle to `out`.
 

@@ -19,7 +19,7 @@ from oodgate.bundle import Bundle, Manifest, check_destination, load_bundle
 from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
-from oodgate.progress import Track
+from oodgate.progress import Track, untracked
 
 _ACCURACY_SLACK, _CATCH_SLACK = 0.05, 0.2
 _ODD_SHARE = 0.02  # fewer than this stand out by chance
@@ -45,7 +45,7 @@ def recalibrate(
     train: Sequence[Dataset] = (),
     ood: Sequence[Dataset] = (),
     options: Options = Options(),
-    track: Track = lambda samples, _: samples,
+    track: Track = untracked,
 ) -> Change:
     """Set the thresholds on `calibration`, and write the new bundle to `out`.
 

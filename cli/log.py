@@ -83,9 +83,11 @@ def _state(folder: Path) -> Path:
 
 
 def _key(given: str | None, folder: Path | None) -> bytes:
+    from service.state import KEY_FILE
+
     if given:
         return given.encode()
-    if folder and (stored := folder / "case.key").exists():
+    if folder and (stored := folder / KEY_FILE).exists():
         return stored.read_bytes().strip()
     raise OptionError("--case-names needs the key that the service had: set OODGATE_CASE_KEY")
 

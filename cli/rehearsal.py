@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from cli.terminal import complain, say, track
 from oodgate import DataError, Limits, OptionError, RefusalError, SetupError
 from oodgate.data import Dataset, Sample
-from service.origins import printable
+from service.origins import on_one_line
 from service.schemas import Info
 from service.shift.status import Shift, SourceStatus
 
@@ -53,7 +53,7 @@ def takes_stacks(client: httpx.Client) -> bool:
 
 
 def rehearse(client: httpx.Client, cases: Sequence[Case], source: str, rate: float) -> None:
-    source = printable(source)
+    source = on_one_line(source)
     alarmed = _status(client, source).alarm is not None
     if alarmed:
         complain(f"{source!r} has an alarm already: acknowledge it, or give another --source.")

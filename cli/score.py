@@ -22,7 +22,7 @@ Cells = dict[str, object]
 
 
 def score(
-    bundle: Annotated[Path, Argument(help="Written by `oodgate calibrate`.")],
+    bundle: options.BundleArgument,
     data: Annotated[list[Path], Argument(help="Images, folders or CSV lists.")],
     out: Annotated[Path, Option(help="The CSV file to write, one row for each image.")],
     maps: Annotated[
@@ -32,14 +32,10 @@ def score(
         Path | None, Option(metavar="DIR", help="Write a segmentation model's masks there.")
     ] = None,
     device: options.DeviceOption = Device.AUTO,
-    max_bytes: options.MaxBytesOption = Limits().max_bytes,
-    max_pixels: options.MaxPixelsOption = Limits().max_pixels,
-    max_voxels: options.MaxVoxelsOption = Limits().max_voxels,
-    max_unpacked_bytes: options.MaxUnpackedOption = Limits().max_unpacked_bytes,
+    limits: options.LimitsGroup = Limits(),
 ) -> None:
     """Judge images offline, as the service would."""
     datasets = [Dataset.open(source, split="test") for source in data]
-    limits = options.limits(max_bytes, max_pixels, max_voxels, max_unpacked_bytes)
     guard = Guard.load(bundle, device=device, limits=limits)
     samples = [s for d in datasets for s in (d.as_studies() if guard.takes_stacks else d).samples]
     paths = [sample.path for sample in samples]

@@ -62,7 +62,8 @@ class Histograms(Detector):
         by_bin = excess.clip(0).reshape(*pixels.shape[:2], self.bins).astype(np.float32)
         found = np.zeros_like(pixels[:, 0], dtype=np.float32)
         for image, channel in np.ndindex(pixels.shape[:2]):
-            found[image] += by_bin[image, channel][_bin(pixels[image, channel], self.bins)]
+            for sums, part in zip(found[image], pixels[image, channel], strict=True):
+                sums += by_bin[image, channel][_bin(part, self.bins)]  # indices take 8 bytes each
         return smoothed(found)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from detectors import Activations, Array, Scores
-from oodgate.bundle import Bundle
+from oodgate.bundle import Bundle, Manifest
 from oodgate.errors import RefusalCode, RefusalError
 from oodgate.runtime import Task
 from oodgate.verdict import Judgement, Opinion, Prediction, Verdict
@@ -25,12 +25,8 @@ class Verdicts:
             self.reasons += (MISSING_VOXELS,)
 
     def __call__(self, found: Activations, gaps: Sequence[bool]) -> list[Verdict | RefusalError]:
-        """An image with `gaps` was not seen whole, so it is flagged whatever its score.
-
-        So is a study with far fewer slices than calibration saw, which would score too low.
-        """
-        if found.slices and (fewest := self._manifest.fewest_slices):
-            gaps = (np.array(gaps) | (2 * found.slices.counts < fewest)).tolist()
+        """An image with `gaps` was not seen whole, so it is flagged whatever its score."""
+        gaps = (np.array(gaps) | lacks_slices(found, self._manifest)).tolist()
         scores = {name: fitted.score(found) for name, fitted in self._detectors.items()}
         judged = found.finite & np.isfinite([s.values for s in scores.values()]).all(axis=0)
         return [
@@ -79,6 +75,13 @@ class Verdicts:
             witnesses=witnesses,
             certified=self._manifest.promise.certified,
         )
+
+
+def lacks_slices(found: Activations, manifest: Manifest) -> Array:
+    """A study with far fewer slices than calibration saw would score too low, so it is flagged."""
+    if found.slices and manifest.fewest_slices:
+        return np.asarray(2 * found.slices.counts < manifest.fewest_slices)
+    return np.zeros_like(found.finite)
 
 
 def non_finite() -> RefusalError:

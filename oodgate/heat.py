@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from detectors import Array
+from oodgate.imaging.rescale import in_double
 from oodgate.record import Record
 
 _BELOW, _ABOVE = 12, 3  # how steeply it leaves 0.5
@@ -26,8 +27,11 @@ class HeatScale(Record):
 
     def __call__(self, values: Array) -> Array:
         """Nears 0 and 1 slowly, so that places stay ranked even in 16 bits."""
+        return in_double(self._heat, values)
+
+    def _heat(self, values: Array) -> Array:
         unit = self.rare - self.typical or 1e-3 * abs(self.rare) or 1
-        excess = (values.astype(np.float32) - self.rare) / unit
+        excess = (values - self.rare) / unit
         below = excess < 0
         to_end = 1 / (2 + np.where(below, -_BELOW * excess, _ABOVE * excess))
         heat: Array = np.where(below, to_end, 1 - to_end)

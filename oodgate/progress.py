@@ -5,3 +5,7 @@ from typing import Any
 
 Track = Callable[[Sequence[Any], str], Iterable[Any]]
 """Wraps some steps, given with their title, in a progress display."""
+
+
+def untracked(steps: Sequence[Any], title: str) -> Iterable[Any]:
+    return steps

@@ -33,7 +33,7 @@ class Promise(Record):
         if self.certified:
             caveat = (
                 f" This assumes that the {self.unidentified:,} images with no patient id are of "
-                "as many patients; if not, calibrate with a `group` column."
+                "as many patients; if not, calibrate with a group column."
             )
             return (
                 f"With {confidence} confidence, at most {flagged} of normal images are flagged, "

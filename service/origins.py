@@ -35,11 +35,13 @@ class Sender:
             message = f"X-Source is longer than {MAX_SOURCE_LENGTH} characters"
             raise RefusalError(RefusalCode.BAD_REQUEST, message)
         return cls(
-            printable(source), case.strip(), headers.get("x-case-complete", "").lower() == "true"
+            on_one_line(source), case.strip(), headers.get("x-case-complete", "").lower() == "true"
         )
 
     def source_of(self, origin: Origin) -> str:
-        return self.source or printable(origin.scanner or "")[:MAX_SOURCE_LENGTH] or DEFAULT_SOURCE
+        return (
+            self.source or on_one_line(origin.scanner or "")[:MAX_SOURCE_LENGTH] or DEFAULT_SOURCE
+        )
 
     def more_may_come(self, origin: Origin) -> bool:
         """Whether later requests can bring further images of the case."""
@@ -50,6 +52,6 @@ class Sender:
         return hmac.digest(key, case.encode(errors="backslashreplace"), "sha256")[:16].hex()
 
 
-def printable(text: str) -> str:
+def on_one_line(text: str) -> str:
     """On one line, with no control character, which a database or a terminal would act on."""
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())

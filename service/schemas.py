@@ -10,9 +10,9 @@ from oodgate.imaging import Recipe
 from oodgate.record import Record
 from oodgate.runtime import Device, Precision, Task
 from oodgate.threshold import Promise
-from service.origins import printable
+from service.origins import on_one_line
 
-Line = Annotated[str, Field(max_length=500), AfterValidator(printable)]
+Line = Annotated[str, Field(max_length=500), AfterValidator(on_one_line)]
 
 
 class Problem(Record):

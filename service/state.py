@@ -12,6 +12,8 @@ from oodgate import SetupError
 from service.log import Database
 from service.settings import Settings
 
+KEY_FILE = "case.key"
+
 
 def default_folder(bundle_id: str) -> Path:
     return user_data_path("oodgate") / bundle_id
@@ -25,7 +27,7 @@ def open_state(settings: Settings, bundle_id: str) -> tuple[Database, bytes]:
     folder = settings.state or default_folder(bundle_id)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return Database.in_folder(folder), key or _stored_key(folder / "case.key")
+        return Database.in_folder(folder), key or _stored_key(folder / KEY_FILE)
     except OSError as error:
         message = f"cannot keep the log in {folder}: {error.strerror}; --state names another folder"
         raise SetupError(message) from error

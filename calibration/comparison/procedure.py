@@ -19,8 +19,8 @@ from calibration.options import Options
 from calibration.reading import Skipped
 from detectors import Array
 from oodgate.data import Dataset
-from oodgate.data.rules import patient_key
-from oodgate.progress import Track
+from oodgate.data.rules import patient_key, tell_patients_apart
+from oodgate.progress import Track, untracked
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def compare(
     train: Dataset | None = None,
     *,
     options: Options = Options(),
-    track: Track = lambda items, _: items,
+    track: Track = untracked,
 ) -> Comparison:
     """`train` is only searched for copies. Of `options`, the device and limits apply."""
     entrants = enter(folders)
@@ -107,8 +107,7 @@ def _on_training_data(
     """Only the internal set's ids are looked up: another source numbers its own patients."""
     if unread:
         yield f"{len(unread):,} file(s) of {name} could not be searched for copies."
-    # Anonymisers leave one placeholder in every file.
-    in_headers = len({o.header_patient for o in (*trained, *internal.originals)} - {None}) > 1
+    in_headers = tell_patients_apart(o.header_patient for o in (*trained, *internal.originals))
 
     def patients(originals: Sequence[Original]) -> set[str]:
         ids = (o.sample.group or (o.header_patient if in_headers else None) for o in originals)

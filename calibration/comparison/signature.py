@@ -15,7 +15,8 @@ from oodgate.imaging import Image, Intensity, Interpolation, Resize
 from oodgate.imaging.geometry import resized
 from oodgate.imaging.normalisation import LUMA
 
-ALIKE = 0.94  # between the least alike copies and the most alike patients: see docs/comparison.md
+# Between the least alike copies and the most alike patients: docs/benchmarks.md#near-duplicates
+ALIKE = 0.94
 _THUMBNAIL, _FREQUENCIES = (32, 32), 24
 _WEIGHTS = np.hypot(*np.mgrid[:_FREQUENCIES, :_FREQUENCIES])
 _BLOCK = 2048  # signatures on each side of one product

@@ -19,9 +19,10 @@ from calibration.patients import Patients
 from oodgate.bundle import FINGERPRINTED, Bundle, load_bundle
 from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
+from oodgate.deciding import lacks_slices
 from oodgate.errors import OptionError
 from oodgate.imaging import Limits
-from oodgate.progress import Track
+from oodgate.progress import Track, untracked
 from oodgate.text import printable
 
 
@@ -42,12 +43,14 @@ def evaluate(
     full_spectrum: bool = False,
     stress: bool | None = None,
     options: Options = Options(),
-    track: Track = lambda items, _: items,
+    track: Track = untracked,
 ) -> Evaluation:
     """`sets` starts with the normal images. The stress test runs unasked if no set is OOD.
 
     With `full_spectrum`, shifted sets count as normal. Of `options`, the device and limits apply.
     """
+    if not sets or sets[0][0] is not Role.ID:
+        raise OptionError("the first of the sets must be the normal images, with Role.ID")
     folder = Path(folder)
     bundle, bundle_id = load_bundle(folder)
     runner, manifest = bundle.runner(options.device), bundle.manifest
@@ -112,10 +115,9 @@ def score_set(bundle: Bundle, classes: Classes, role: Role, found: Extraction) -
     truth = classes.truth(samples) & (not foreign)
     has_label = np.array([sample.label is not None for sample in samples])
     labelled = has_label if found.activations.multilabel and truth.any() else truth.max(axis=1)
-    flagged, patients = (
-        bundle.threshold(main).flags(scores[main]),
-        Patients.of(found.rows, []).train,
-    )
+    flagged = bundle.threshold(main).flags(scores[main])
+    flagged |= lacks_slices(found.activations, bundle.manifest)
+    patients = Patients.of(found.rows, []).train
     return ScoredSet(found.title, role, found, scores, flagged, patients, truth, labelled)
 
 

@@ -7,7 +7,7 @@ from itertools import chain, combinations
 from scipy.cluster.hierarchy import DisjointSet
 
 from classifiers.finetuning.examples import Example
-from oodgate.data.rules import patient_key
+from oodgate.data.rules import patient_key, tell_patients_apart
 from oodgate.errors import DataError
 
 Patient = list[Example]
@@ -37,8 +37,7 @@ def unidentified(examples: Sequence[Example]) -> int:
 
 
 def _headers_differ(examples: Iterable[Example]) -> bool:
-    """Anonymisers leave one placeholder in every file."""
-    return len({example.header_patient for example in examples} - {None}) > 1
+    return tell_patients_apart(example.header_patient for example in examples)
 
 
 def _joined(examples: Sequence[Example], in_headers: bool) -> list[Patient]:

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from oodgate.errors import DataError, OptionError
@@ -29,6 +29,11 @@ def patient_key(name: str) -> str:
     """The same for each spelling of one id. A spreadsheet saves 007 as 7."""
     key = label_key(name)
     return (key.lstrip("0") or "0") if key.isdecimal() else key
+
+
+def tell_patients_apart(header_ids: Iterable[str | None]) -> bool:
+    """Anonymisers leave one placeholder in every file."""
+    return len(set(header_ids) - {None}) > 1
 
 
 def class_indices(names: Sequence[str]) -> dict[str, int]:

@@ -7,6 +7,7 @@ children run the caller's main script again, and one death fails a pool's other 
 import atexit
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -35,15 +36,21 @@ class Job(NamedTuple):
 
 class _Child:
     def __init__(self) -> None:
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "oodgate.imaging.child"],
-            cwd=Path(__file__).parents[2],  # finds this package in a bento too, uninstalled
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            pipesize=2**20,  # a scan passes through each way
-            stderr=subprocess.DEVNULL,  # the codecs' warnings quote the file
-        )
+        # A signal to stop goes to the whole family, and would make a sound file look corrupt.
+        # The child inherits this mask from its first moment, and ends when its input does.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "oodgate.imaging.child"],
+                cwd=Path(__file__).parents[2],  # finds this package in a bento too, uninstalled
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                pipesize=2**20,  # a scan passes through each way
+                stderr=subprocess.DEVNULL,  # the codecs' warnings quote the file
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def ask(self, job: Job) -> Image | RefusalError:
         assert self.process.stdin is not None

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from oodgate import Guard, OptionError, RefusalCode, RefusalError
+from calibration.evaluation import Role, evaluate
+from oodgate import Dataset, Guard, OptionError, RefusalCode, RefusalError
 from tests.support import pictures
 from tests.support.dicoms import series, zipped
 from tests.support.volumes import (
@@ -113,6 +114,10 @@ def test_a_guard_is_fitted_on_slices_and_calibrated_on_folders_of_series(
     assert not guard.predict(zipped(series(frames[:2]))).ood.flagged
     assert guard.predict(zipped(series([frames[0], 0 * frames[0], frames[1]]))).ood.flagged
     assert guard.predict(zipped(series([frames[0], 0 * frames[0]]))).ood.reason == "missing_voxels"
+    (lone := tmp_path / "lone.zip").write_bytes(zipped(series(frames[:1])))
+    assert guard.predict(lone).ood.reason == "missing_voxels"
+    found = evaluate(tmp_path / "bundle", [(Role.ID, Dataset.open(lone))], stress=False)
+    assert found.results.sets["lone"].flagged == 1
     with pytest.raises(OptionError, match="no detector of this bundle gives a heat map"):
         guard.explain(folder)
 

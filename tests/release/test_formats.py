@@ -39,7 +39,7 @@ def test_each_detector_is_in_a_stored_bundle():
 
 
 def test_a_stored_bundle_is_recalibrated_and_still_knows_its_training_images(run, tmp_path):
-    name, out = "no-model", f"--out={tmp_path / 'new'}"
+    name, out = "two-classes", f"--out={tmp_path / 'new'}"
     bundle = FORMATS / "bundle-1" / name / "bundle"
     fresh = write_set(tmp_path / "fresh", name, range(5000, 5060))
     run("recalibrate", bundle, "--calibration", fresh, out)

@@ -6,8 +6,9 @@ import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
 
+from calibration import evaluation
 from calibration.evaluation.corruptions import CORRUPTIONS, _ghosting
-from oodgate import Guard
+from oodgate import Dataset, Guard, OptionError
 from tests.support.pictures import CLASSES, encode, normal, strange, write_class_folders
 
 
@@ -141,3 +142,8 @@ def test_each_strength_spoils_more_than_the_last(kind, channels):
     apply, _, strengths = CORRUPTIONS[kind]
     damage = [abs(apply(pixels, s, np.random.default_rng(0)) - pixels).mean() for s in strengths]
     assert 0 < damage[0] < damage[1] < damage[2] < damage[3]
+
+
+def test_the_first_set_must_be_the_normal_one(bundle, train_folder):
+    with pytest.raises(OptionError, match="must be the normal images"):
+        evaluation.evaluate(bundle, [(evaluation.Role.FAR, Dataset.open(train_folder))])

@@ -30,8 +30,8 @@ CREATE TABLE oodgate_cases (
 	counted BOOLEAN NOT NULL,
 	PRIMARY KEY (bundle, source, case_hash)
 );
-CREATE INDEX oodgate_cases_pending ON oodgate_cases (bundle, counted, began);
 CREATE INDEX ix_oodgate_cases_began ON oodgate_cases (began);
+CREATE INDEX oodgate_cases_pending ON oodgate_cases (bundle, counted, began);
 CREATE TABLE oodgate_sources (
 	bundle TEXT NOT NULL,
 	source TEXT NOT NULL,
