@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 
 from oodgate.data.medmnist import with_pixels
 from oodgate.data.openmibood import is_openmibood, read_openmibood
@@ -20,6 +20,7 @@ MAX_BYTES = 256 * 2**20  # some millions of rows
 _HEADER_WITHIN = 50  # lines
 _TEXT_MARK = re.compile(r"^'(?=\s*[=+\-@])")  # keeps a spreadsheet from running a cell
 _ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
+_FILE_NAME = re.compile(r"\w[./\\][^\W\d]")  # but no date
 # The first spelling that a header has wins. Of patients, that could silently void the promise.
 _COLUMNS = {
     "path": ("path", "filepath", "imagepath", "file", "filename", "image"),
@@ -32,13 +33,14 @@ _COLUMNS = {
 def read_table(path: Path) -> list[Sample]:
     if path.stat().st_size > MAX_BYTES:
         raise DataError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a list")
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
+    # By the byte order mark, or else the first that fits. A statistical guess garbles "≥3".
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise DataError(f"{path} is not text; save it as CSV in UTF-8")
     try:
-        if is_openmibood(str(text)):
-            return read_openmibood(str(text), path)
-        return list(with_pixels(_samples(str(text), path)))
+        if is_openmibood(text):
+            return read_openmibood(text, path)
+        return list(with_pixels(_samples(text, path)))
     except csv.Error as error:
         raise DataError(f"{path} is not valid CSV: {error}") from error
 
@@ -50,16 +52,20 @@ def _samples(text: str, path: Path) -> Iterator[Sample]:
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for row in rows:
         cells = [_TEXT_MARK.sub("", cell.strip()) for cell in row]
-        if not any(cells) or list(map(_plain, cells)) == header:
+        if not any(cells) or (names := list(map(_plain, cells))) == header:
             continue
         where = f"{path}, line {skip + rows.line_num}"
+        if _known_columns(names) > 1:
+            raise DataError(f"{where}: a second header, with other columns; keep one table")
         if any(cells[len(header) :]):
             raise DataError(f"{where}: more cells than columns; quote a cell with a {separator!r}")
-        if any("\n" in cells[i] for i in columns.values() if i is not None and i < len(cells)):
+        file, label, group, mask = (_cell(cells, column) for column in columns.values())
+        swallowed = (line.split(separator) for cell in cells for line in cell.split("\n")[1:])
+        if "\n" in file + label + group + mask or any(
+            len(other) > 1 and Path(_cell(other, columns["path"])).suffix == Path(file).suffix
+            for other in swallowed  # a note may have several lines, but none like a row
+        ):
             raise DataError(f"{where}: a cell spans several lines; is a quote left open?")
-        file, label, group, mask = (
-            cells[i] if i is not None and i < len(cells) else "" for i in columns.values()
-        )
         if not file:
             raise DataError(f"{where}: the path is empty")
         if _ROUNDED.fullmatch(group):
@@ -71,19 +77,31 @@ def _samples(text: str, path: Path) -> Iterator[Sample]:
 
 def _find_header(text: str, path: Path) -> tuple[int, str, list[str]]:
     """The number of lines up to and with the header, the separator, and the column names."""
-    found = []
-    for number, line in enumerate(islice(io.StringIO(text, newline=None), _HEADER_WITHIN), 1):
+    found, lines = [], list(islice(io.StringIO(text, newline=None), _HEADER_WITHIN))
+    for number, line in enumerate(lines, 1):
         splits = {s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in ",;\t|"}
         for separator in sorted(splits, key=lambda s: -len(splits[s])):
             header = list(map(_plain, splits[separator]))
-            if set(header) & set(_COLUMNS["path"]):
+            if _known_columns(header):
                 found.append((number, separator, header))
     if not found:
         raise DataError(
             f"{path} has no header with a `path` column; `label` and `group` are optional"
         )
-    # A title such as "Image" looks like a header too, but names fewer columns.
-    return max(found, key=lambda f: sum(not {*f[2]}.isdisjoint(n) for n in _COLUMNS.values()))
+    # A title such as "Image" looks like a header too, but names fewer columns and has no rows.
+    first, best = found[0], max(found, key=lambda candidate: _known_columns(candidate[2]))
+    has_rows = any(map(_FILE_NAME.search, lines[first[0] : best[0] - 1]))
+    return first if has_rows else best
+
+
+def _known_columns(names: list[str]) -> int:
+    """None count without one for the path."""
+    known = [field for field, spellings in _COLUMNS.items() if any(s in names for s in spellings)]
+    return len(known) if "path" in known else 0
+
+
+def _cell(cells: list[str], column: int | None) -> str:
+    return cells[column].strip() if column is not None and column < len(cells) else ""
 
 
 def _column(header: list[str], field: str, path: Path) -> int | None:

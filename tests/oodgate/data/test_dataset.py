@@ -36,6 +36,8 @@ def touch(root, *names):
         CLEAN.replace("path,label,group", "File Name,Class,Patient ID").encode(),
         f"Training images, March\n\n{CLEAN}".encode(),
         f"Image,,\n{CLEAN}".encode(),
+        f"Image\nAs of 1.3.2026\n{CLEAN}".encode(),
+        CLEAN.replace("group", "group,note").replace("p1", 'p1,"Faint,\nor not, here"').encode(),
         f"sep=;\n{CLEAN.replace(',', ';')}".encode(),
         '"group","path","age","label"\np1,scans/a.png,4,"é one"\np2,scans/b c.png,,two'.encode(),
     ],
@@ -46,6 +48,16 @@ def test_a_list_reads_the_same_however_it_was_saved(saved, tmp_path):
         Sample(tmp_path / "scans/a.png", "é one", "p1"),
         Sample(tmp_path / "scans/b c.png", "two", "p2"),
     ]
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+@pytest.mark.parametrize(
+    ("label", "encoding"),
+    [("≥3", "utf-8"), ("肺炎", "utf-8-sig"), ("n°1", "cp1252"), ("€5", "cp1252")],
+)
+def test_signs_in_a_label_are_not_taken_for_another_encoding(label, encoding, rows, tmp_path):
+    (tmp_path / "list.csv").write_text("path,label\n" + f"a.png,{label}\n" * rows, encoding)
+    assert {sample.label for sample in Dataset.open(tmp_path / "list.csv").samples} == {label}
 
 
 def test_label_and_group_are_optional_and_a_path_may_be_absolute(tmp_path):
@@ -61,6 +73,11 @@ def test_label_and_group_are_optional_and_a_path_may_be_absolute(tmp_path):
         ("path,label\na,b.png,cat\n", "line 2: more cells than columns"),
         ("path,label\na.png,cat\n,dog\n", "line 3: the path is empty"),
         ('path,label\n"a.png,cat\nb.png,dog\n', "quote left open"),
+        ('path,note\na.png,"faint\nb.png,\nc.png,dark\n', "quote left open"),
+        ('path,note\na.png,"faint\nb.png,\nc.png,"dark"\nd.png,\n', "quote left open"),
+        ("path,label\na.png,cat\npath,label,group\nb.png,dog,7\n", "line 3: a second header"),
+        ("path,label\na.png,cat\nlabel,path\ndog,b.png\n", "line 3: a second header"),
+        ("path\na.png\npath,label\nb.png,dog\n", "line 3: a second header"),
         ("path,label,Label\na.png,cat,dog\n", "two columns named 'label'"),
         ("path,group,Patient ID\na.png,control,7\n", "'group' and 'patientid', and either"),
         ("path\nD:\\scans\\a.png\n", "line 2: .* is on a Windows drive"),
@@ -85,7 +102,7 @@ def test_a_folder_gives_labels_and_leaves_out_its_clutter(tmp_path):
 
 def test_a_pattern_finds_patients_below_the_root_only(tmp_path):
     touch(tmp_path, "p9/cat/p1_0.png", "p9/cat/p2_0.png")
-    samples = Dataset.open(tmp_path / "p9", re.compile(r"p(\d)")).samples
+    samples = Dataset.open(tmp_path / "p9", r"p(\d)").samples
     assert [sample.group for sample in samples] == ["1", "2"]
     with pytest.raises(DataError, match=r"does not match 'cat/p1_0\.png'"):
         Dataset.open(tmp_path / "p9", re.compile("patient"))
