@@ -5,11 +5,14 @@ refused request, and wait at shutdown for a client that never reads its reply.
 """
 
 import asyncio
+import re
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEADER_BYTES = 64 * 1024
 _LINGER_SECONDS = 1  # closing at once could reset the connection before the refusal is read
+# Java's client offers HTTP/2 by default, and the parser skips the body of a request that does.
+_UPGRADE = re.compile(rb"\A(POST \S+ HTTP/1\.1\r\n(?:[^\r\n]++\r\n)*?)(?i:upgrade):[^\r\n]*\r\n")
 
 
 class Connection(HttpToolsProtocol):
@@ -29,7 +32,7 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._header_bytes += len(data)
-        super().data_received(data)
+        super().data_received(_UPGRADE.sub(rb"\1", data))
         if self._header_bytes > MAX_HEADER_BYTES and not self.transport.is_closing():
             self.send_400_response(f"The headers are larger than {MAX_HEADER_BYTES:,} bytes.")
 

@@ -85,6 +85,12 @@ def test_a_connection_in_use_outlives_the_time_out_and_a_refusal(service):
             time.sleep(0.2)
 
 
+@pytest.mark.parametrize("name", ["Upgrade", "upgrade"])
+def test_a_client_that_offers_http_2_is_answered_in_http_1(service, name):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "HTTP2-Settings": "AAMAAABk", name: "h2c"}
+    assert "prediction" in service.client.post("/v1/predict", content=PNG, headers=offer).json()
+
+
 def test_a_client_that_sends_without_listening_still_gets_the_refusal(service):
     reply = service.client.post("/v1/predict", content=repeat(bytes(2**16)))
     assert reply.json()["error"]["code"] == "too_many_bytes"
