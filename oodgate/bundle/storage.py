@@ -91,7 +91,10 @@ def check_destination(folder: Path) -> None:
 
 
 def _foreign_files(folder: Path) -> list[str]:
-    document = _read_manifest(folder) if (folder / _MANIFEST).exists() else {}
+    try:
+        document = _read_manifest(folder) if (folder / _MANIFEST).exists() else {}
+    except BundleError as error:
+        raise BundleError(f"{error}; delete the folder, or choose another") from error
     is_bundle = document.keys() >= _ENVELOPE and isinstance(document["files"], dict)
     own = {_MANIFEST, *document["files"]} if is_bundle else set()
     names = {path.name for path in folder.iterdir()} - own

@@ -16,6 +16,8 @@ def replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     staged = folder.with_name(f".{folder.name:.50}.partial-{uuid.uuid4().hex[:8]}")
     try:
         staged.mkdir(parents=True)
+        if folder.exists():  # which its owner may have closed to others
+            staged.chmod(folder.stat().st_mode | 0o700)
         for name, data in files.items():
             _write(staged / name, data)
         if not folder.exists():

@@ -84,6 +84,12 @@ def test_a_write_that_fails_leaves_the_earlier_bundle_and_nothing_else(copy, mon
     assert list(copy.parent.iterdir()) == [copy]
 
 
+def test_a_folder_with_an_unreadable_manifest_is_kept_and_the_way_out_named(bundle, tmp_path):
+    (tmp_path / "manifest.json").write_text('{"files": ')
+    with pytest.raises(BundleError, match="delete the folder, or choose another"):
+        save_bundle(load_bundle(bundle)[0], tmp_path)
+
+
 def test_another_programs_manifest_does_not_make_a_folder_a_bundle(bundle, tmp_path):
     (tmp_path / "manifest.json").write_text('{"files": {"thesis.tex": 1}}')
     (tmp_path / "thesis.tex").write_text("years of work")

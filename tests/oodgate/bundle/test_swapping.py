@@ -51,3 +51,9 @@ def test_a_file_system_that_cannot_swap_still_ends_with_one_whole_folder(
     with pytest.raises(KeyboardInterrupt) if fails else nullcontext():
         swapping.replace_folder(tmp_path / "out", {"new": b""})
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["old" if fails else "new", "out"]
+
+
+def test_a_private_folder_stays_private(tmp_path):
+    (tmp_path / "out").mkdir(mode=0o700)
+    swapping.replace_folder(tmp_path / "out", {"new": b""})
+    assert (tmp_path / "out").stat().st_mode & 0o777 == 0o700
