@@ -77,7 +77,7 @@ def inflated(file: BinaryIO) -> Iterator[bytes]:
     meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
     if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-        while not inflater.eof and (packed := inflater.unconsumed_tail or file.read(2**16)):
+        while not inflater.eof and (packed := inflater.unconsumed_tail or file.read(_CHUNK_BYTES)):
             yield inflater.decompress(packed, _CHUNK_BYTES)
 
 

@@ -88,8 +88,11 @@ def test_one_truncated_or_missing_frame_refuses_the_file(syntax):
         assert refusal(dicom_bytes(dataset)) is RefusalCode.CORRUPT_IMAGE
 
 
-def test_deflated_frames_are_read():
+@pytest.mark.parametrize("private_bytes", [2, 200_000])
+def test_deflated_frames_are_read(private_bytes):
     dataset = dicom_dataset(FRAMES, "MONOCHROME2")
+    private = np.random.default_rng(0).bytes(private_bytes)
+    dataset.private_block(0x0019, "VENDOR", create=True).add_new(1, "OB", private)
     dataset.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
     assert_array_equal(read(dicom_bytes(dataset)).values[..., 0], FRAMES)
 
