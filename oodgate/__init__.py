@@ -5,6 +5,7 @@ verdict = Guard.load("bundle").predict("cell.png")
 
 import os
 
+from oodgate.bundle import Manifest
 from oodgate.data import Dataset
 from oodgate.errors import (
     BundleError,
@@ -21,6 +22,7 @@ from oodgate.guard import Explanation, Guard, Segmentation
 from oodgate.imaging import Limits, PreprocessingOptions
 from oodgate.maps import HeatMap, Mask
 from oodgate.runtime import Model, Task
+from oodgate.threshold import Promise
 from oodgate.verdict import Judgement, Opinion, Prediction, Verdict
 
 __version__ = "0.1.0"
@@ -39,6 +41,7 @@ __all__ = [
     "HeatMap",
     "Judgement",
     "Limits",
+    "Manifest",
     "Mask",
     "Model",
     "ModelError",
@@ -48,6 +51,7 @@ __all__ = [
     "OptionError",
     "Prediction",
     "PreprocessingOptions",
+    "Promise",
     "RefusalCode",
     "RefusalError",
     "Segmentation",

@@ -33,7 +33,7 @@ class Dataset:
     def open(
         cls,
         path: str | Path,
-        group_pattern: re.Pattern[str] | None = None,
+        group_pattern: str | re.Pattern[str] | None = None,
         split: str | None = None,
     ) -> Self:
         """`group_pattern` finds the patient in the path of each sample that has no group.
@@ -59,8 +59,8 @@ class Dataset:
         if not samples:
             raise DataError(f"{path} holds no images")
         if group_pattern is not None:
-            root = path if path.is_dir() else path.parent
-            samples = [s if s.group else _grouped(s, root, group_pattern) for s in samples]
+            root, pattern = path if path.is_dir() else path.parent, re.compile(group_pattern)
+            samples = [s if s.group else _grouped(s, root, pattern) for s in samples]
         return cls(path, samples)
 
     def as_studies(self) -> Self:

@@ -21,7 +21,7 @@ from typer.main import get_command
 
 from cli.main import app
 from detectors.registry import DETECTORS, ENTRY_POINT_GROUP
-from oodgate import Limits, PreprocessingOptions, RefusalCode, Task
+from oodgate import Guard, Limits, PreprocessingOptions, Promise, RefusalCode, Task
 from service.settings import Settings
 from tests.release import logs
 from tests.release.inputs import picture, volume
@@ -32,9 +32,11 @@ _PROJECT = tomllib.loads((_ROOT / "pyproject.toml").read_text())
 _PACKAGES = _PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
 PUBLIC = ("oodgate", "calibration", "calibration.evaluation", "detectors", "detectors.conformance")
 _ONLY = {  # the other members of these classes are for oodgate's own packages
-    "Guard": ("load", "predict", "predict_many", "explain", "segment"),
+    "Guard": ("load", "predict", "predict_many", "explain", "segment", "bundle_id", "manifest"),
     "HeatMap": ("values", "peak", "png", "nifti"),
     "Mask": ("values", "nifti"),
+    "Manifest": ("created", "replaces", "task", "classes", "detector", "promise", "accuracy"),
+    "Promise": tuple(Promise.model_fields),
     "Limits": tuple(Limits.model_fields),
     "Model": ("load",),
     "PreprocessingOptions": tuple(PreprocessingOptions.model_fields),
@@ -146,6 +148,8 @@ def columns(scratch):
 
 def python(_):
     yield from (f"extra {name}" for name in _PROJECT["project"]["optional-dependencies"])
+    guard = Guard.load(FORMATS / "bundle-1/two-classes/bundle", device="cpu")
+    yield from (f"oodgate.Guard.{name}" for name in vars(guard) if name in _ONLY["Guard"])
     for package in map(import_module, PUBLIC):
         for name in package.__all__:
             own = f"{package.__name__}.{name}"
