@@ -14,6 +14,10 @@ from oodgate.verdict import Judgement, Prediction
 from tests.docs.manual import NEEDS, PAGES, ROOT, RUN, SHOWN, anchors, blocks, links, spans, words
 
 OODGATE = get_command(app)
+SCRIPTS = {
+    "docs/architecture.md": [ROOT / "tests/release/freeze.py"],
+    "docs/benchmarks.md": list(ROOT.glob("benchmarks/*.py")),
+}
 each_page = pytest.mark.parametrize("page", PAGES)
 
 
@@ -62,12 +66,11 @@ def test_commands_that_are_not_run_exist_and_parse(page):
 
 @each_page
 def test_each_flag_in_the_text_exists(page):
-    scripts = "".join(path.read_text() for path in ROOT.glob("benchmarks/*.py"))
-    known = flags_of(OODGATE) | (flags_in(scripts) if page == "docs/benchmarks.md" else set())
+    known = flags_of(OODGATE).union(*(flags_in(p.read_text()) for p in SCRIPTS.get(page, ())))
     for span in spans(page):
         name, *arguments = span.split()
         allowed = flags_of(command_of(arguments)[0]) if name == "oodgate" else known
-        assert flags_in(span) <= allowed, span
+        assert name == "pip" or flags_in(span) <= allowed, span
 
 
 def test_the_reference_lists_each_command():

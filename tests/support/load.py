@@ -66,7 +66,8 @@ def under_load(server, clients=4):
 
 def assert_right(load, guard):
     """Each reply is the verdict that the guard gives offline."""
-    expected = dict(zip(FILES, guard.predict_many(FILES), strict=True))
+    files = list({file for file, _ in load.replies})
+    expected = dict(zip(files, guard.predict_many(files), strict=True))
     for file, reply in load.replies:
         assert "error" not in reply, reply
         assert reply["prediction"]["label"] == expected[file].label
