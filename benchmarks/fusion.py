@@ -22,6 +22,7 @@ from detectors import Array, TrainingSet
 from detectors.fusion import Fusion
 from oodgate.bundle import load_bundle
 from oodgate.data import Dataset
+from oodgate.progress import untracked
 
 HALVES = {"Even rows": slice(0, None, 2), "Odd rows": slice(1, None, 2), "All": slice(None)}
 BANKS = (1000, 500, 250)
@@ -35,7 +36,7 @@ def scorer(corpus: Corpus) -> Callable[[Fusion], Scored]:
 
     def read(listing: Path) -> tuple[Extraction, Array]:
         dataset = Dataset.open(listing)
-        found = extract(dataset, network, [Fusion()], Options(), lambda rows, _: rows, dataset.name)
+        found = extract(dataset, network, [Fusion()], Options(), untracked, dataset.name)
         place = {sample: i for i, sample in enumerate(dataset.samples)}
         return found, np.argsort([place[row.sample] for row in found.rows])
 

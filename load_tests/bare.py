@@ -17,6 +17,7 @@ from load_tests.workload import Workload
 from oodgate.bundle import load_bundle
 from oodgate.bundle.standalone import standalone
 from oodgate.data import Dataset
+from oodgate.progress import untracked
 from oodgate.runtime import Device, Model, Precision
 from oodgate.runtime.cores import usable_cores
 from oodgate.runtime.network import BATCH_SIZE
@@ -33,7 +34,7 @@ class Bare:
         self._bundle = workload.bundle(size, precision, device)
         self._files, self._size = cycle(workload.files), size
         original, train = Model.load(workload.model(size)), Dataset.open(workload.train)
-        self._classifier = lowered(original, train, Options(precision=precision), lambda s, _: s)
+        self._classifier = lowered(original, train, Options(precision=precision), untracked)
         del self._classifier.proto.graph.output[1:]  # the taps, which quantising exposes
 
     def decode(self) -> Array:

@@ -11,6 +11,7 @@ from classifiers.finetuning.labels import Labels
 from oodgate import DataError
 from oodgate.data import Dataset, Sample
 from oodgate.imaging import PreprocessingOptions
+from oodgate.progress import untracked
 from oodgate.runtime import Task
 from tests.support.dicoms import dicom
 from tests.support.pictures import CLASSES, encode, normal, write_class_folders
@@ -22,7 +23,7 @@ RECIPE = PreprocessingOptions(size=(20, 24), resize="pad", channel_order="bgr").
 
 def read(folder, max_unreadable=0.05):
     reader = Reader(RECIPE, Labels(CLASSES, Task.MULTICLASS), max_unreadable)
-    return reader, reader.read(Dataset.open(folder), lambda items, _: items)
+    return reader, reader.read(Dataset.open(folder), untracked)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from classifiers.prompts.shots import Shots, samples_by_class
 from oodgate.data import Dataset, Sample
 from oodgate.errors import DataError, ModelError
 from oodgate.imaging import Preprocessing
+from oodgate.progress import untracked
 from tests.support.dicoms import dicom
 from tests.support.pictures import CLASSES, normal
 
@@ -27,7 +28,7 @@ def samples(count, start=0):
 
 def learned(clip, lessons, classes=3):
     shots = Shots.draw(samples(4)[:classes], 4, clip.preprocessing, 0)
-    return learn(clip, CLASSES[:classes], shots.images, lessons, lambda steps, _: steps)
+    return learn(clip, CLASSES[:classes], shots.images, lessons, untracked)
 
 
 @pytest.mark.parametrize(

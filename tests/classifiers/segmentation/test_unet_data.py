@@ -8,6 +8,7 @@ from classifiers.segmentation.scans import read_scan
 from oodgate.data import Dataset, Sample
 from oodgate.errors import DataError, OptionError
 from oodgate.imaging import PreprocessingOptions, VolumePreprocessing
+from oodgate.progress import untracked
 
 LABELS = np.random.default_rng(0).integers(0, 3, (6, 9, 70)).astype(np.float32)
 AFFINE = np.array([[0, -2, 0, 9], [0, 0, 2, 5], [2, 0, 0, 0], [0, 0, 0, 1.0]])
@@ -26,7 +27,7 @@ def sample(tmp_path):
 
 def read(*samples, classes=None, **options):
     dataset = Dataset(samples[0].path.with_name("list.csv"), list(samples))
-    return TrainingData.read(dataset, PreprocessingOptions(**options), classes, lambda s, _: s)
+    return TrainingData.read(dataset, PreprocessingOptions(**options), classes, untracked)
 
 
 def test_a_mask_that_is_stored_another_way_round_lands_on_its_image(sample):
