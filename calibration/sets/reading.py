@@ -122,4 +122,6 @@ def _decode_and_preprocess(
 ) -> tuple[Image, Array]:
     """Return the image and its tensor: (channels, *spatial), or a stack of those for a study."""
     image = decode(sample.read(limits), limits, stacks=preprocessing.takes_stacks)
-    return image, preprocessing.to_tensor(preprocessing.prepare(image))
+    if preprocessing.takes_stacks:
+        return image, preprocessing.to_tensor(preprocessing.prepare(image))
+    return image, preprocessing(image)  # which is exact to the last bit, as a fingerprint must be

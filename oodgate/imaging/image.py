@@ -12,6 +12,8 @@ from oodgate.imaging.limits import Limits
 from oodgate.imaging.placement import Placement
 from oodgate.imaging.rescale import apply_in_float64
 
+_MIN_FLOAT32_WIDTH = 1e-12  # a window narrower than this, or wider than its inverse, needs float64
+
 
 class Curve(NamedTuple):
     """A piecewise-linear function from pixel values to a brightness between 0 and 1.
@@ -30,6 +32,19 @@ class Curve(NamedTuple):
     def __call__(self, values: Array) -> Array:
         """Return the brightness of each pixel value, in float32."""
         return apply_in_float64(lambda part: np.interp(part, self.values, self.brightness), values)
+
+    @property
+    def is_ramp(self) -> bool:
+        """Whether the curve is a straight line from 0 to 1, on a scale that float32 can hold."""
+        is_straight = np.array_equal(self.brightness, (0, 1))
+        return is_straight and _MIN_FLOAT32_WIDTH < np.ptp(self.values) < 1 / _MIN_FLOAT32_WIDTH
+
+    def in_float32(self, values: Array) -> Array:
+        """Apply a ramp in float32 arithmetic, which is faster, and makes only one copy."""
+        brightness = values.astype(np.float32)
+        brightness -= np.float32(self.values[0])
+        brightness *= np.float32(1 / np.ptp(self.values))
+        return brightness.clip(0, 1, out=brightness)
 
 
 class Origin(NamedTuple):

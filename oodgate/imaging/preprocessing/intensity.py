@@ -11,7 +11,6 @@ from oodgate.imaging.image import Curve, Image
 from oodgate.record import Record
 
 _FORMS = "auto, minmax, zscore, window:LOW,HIGH or percentile:LOW,HIGH"
-_MIN_FLOAT32_WIDTH = 1e-12  # a window narrower than this, or wider than its inverse, needs float64
 _MAX_PERCENTILE_VOXELS = 2**21  # a larger volume's percentiles come from an even sample of it
 
 
@@ -79,13 +78,9 @@ class Intensity(Record):
         curve = self._curve_for(image)
         if not np.ptp(curve.values):  # in a nearly flat volume, both percentiles are equal
             curve = Curve.ramp(values.min(), values.max())
-        black, width = curve.values[0], np.ptp(curve.values) or 1
-        if len(curve.values) > 2 or not _MIN_FLOAT32_WIDTH < width < 1 / _MIN_FLOAT32_WIDTH:
-            return curve(values)
-        voxels = values.astype(np.float32)
-        voxels -= np.float32(black)
-        voxels *= np.float32(1 / width)
-        return voxels.clip(0, 1, out=voxels)
+        if not np.ptp(curve.values):
+            return np.zeros(values.shape, np.float32)
+        return curve.in_float32(values) if curve.is_ramp else curve(values)
 
     def _curve_for(self, image: Image) -> Curve:
         """Return the curve from this image's values to brightness, under any rule but `zscore`."""

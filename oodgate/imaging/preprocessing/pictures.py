@@ -31,6 +31,7 @@ CropFraction = Annotated[float, Field(ge=0.1, le=1)]
 # A pixel's longer side over its shorter. Below the range a header has only rounded its numbers,
 # and above it the header is damaged. Either way, the pixel is taken to be square.
 _MIN_ELONGATION, _MAX_ELONGATION = 1.01, 100
+_FLAT = 1e-5  # more than resizing rounds a brightness by, and less than one level of 16 bits
 _MIN_VALUES_FOR_BANDS = 2**20  # a smaller picture has too few bands to be worth a look-up table
 
 
@@ -102,18 +103,21 @@ class Preprocessing(Normalisation):
         return self.to_tensor(self.compact(image))
 
     def prepare(self, image: Image) -> Array:
-        """Return what a runner takes: a picture's compact form, or those of a study's slices."""
+        """Return what a runner takes: a picture's compact form, or those of a study's slices.
+
+        A large picture's values may differ from those of `compact` in the seventh digit.
+        """
         if self.slices:
             return np.stack(list(self.compact_slices(image).values()))
-        return self.compact(image)
+        return self.compact(image, exact=False)
 
-    def compact(self, image: Image) -> Array:
+    def compact(self, image: Image, *, exact: bool = True) -> Array:
         """Preprocess a picture into its compact form. A picture of one flat colour is refused.
 
         The result is (height, width, channels) in uint8 and not yet normalised. If uint8 would
         lose precision, it is the finished tensor instead. `to_tensor` takes either.
         """
-        pixels = self._map_and_resize(image)
+        pixels = self._map_and_resize(image, exact=exact)
         if _is_flat(pixels):
             raise self._blank_image_refusal()
         return self._finish_compact(pixels)
@@ -169,7 +173,7 @@ class Preprocessing(Normalisation):
         is_used = self.use_pixel_aspect and _MIN_ELONGATION < elongation <= _MAX_ELONGATION
         return picture.pixel_aspect if is_used else 1
 
-    def _map_and_resize(self, image: Image) -> Array:
+    def _map_and_resize(self, image: Image, *, exact: bool = True) -> Array:
         """Apply the intensity rule and resize. For a grey model, also convert colour to grey."""
         is_large = image.values.size >= _MIN_VALUES_FOR_BANDS
         curve = self.intensity.curve_to_apply(image) if is_large else None
@@ -182,6 +186,7 @@ class Preprocessing(Normalisation):
             self.crop_rounds_down,
             self._pixel_aspect(image),
             curve,
+            exact=exact,
         )
         if pixels.dtype != np.uint8 and self.intensity.rule != "zscore":
             pixels = pixels.clip(0, 1)  # a bicubic filter overshoots
@@ -214,7 +219,7 @@ class Preprocessing(Normalisation):
 
 def _is_flat(pixels: Array) -> bool:
     """Return whether all pixels have one colour. A quick sample rules out nearly every picture."""
-    return all(np.ptp(part, axis=(0, 1)).max() < 1e-6 for part in (pixels[::16, ::16], pixels))
+    return all(np.ptp(part, axis=(0, 1)).max() < _FLAT for part in (pixels[::16, ::16], pixels))
 
 
 def _to_float(pixels: Array) -> Array:

@@ -8,7 +8,7 @@ import PIL.Image
 from detectors import Array
 from oodgate.imaging.image import Curve
 from oodgate.imaging.placement import Span
-from oodgate.imaging.preprocessing.bands import window_and_resize_rows
+from oodgate.imaging.preprocessing.bands import window_and_resize_rows, window_and_shrink_columns
 
 
 class Resize(StrEnum):
@@ -42,12 +42,15 @@ def resize_picture(
     crop_rounds_down: bool = False,
     pixel_aspect: float = 1,
     curve: Curve | None = None,
+    *,
+    exact: bool = True,
 ) -> Array:
     """Resize (height, width, channels) to `size`, by stretching it or by cropping its middle.
 
     With `Resize.PAD`, the result only fits inside `size`, and `pad_picture` adds the margins.
     Cropping and padding make square pixels of ones that are `pixel_aspect` times as high as wide.
-    With a `curve`, the result is as if the pixels had been put through that first.
+    With a `curve`, the result is as if the pixels had been put through that first. Unless it
+    must be `exact`, it may then be rounded differently, as `bands.py` explains.
     """
     height, width = pixels.shape[:2]
     box: tuple[float, float, float, float] = 0, 0, width, height
@@ -56,10 +59,13 @@ def resize_picture(
     elif mode is Resize.PAD:
         size = _size_to_fit(height * pixel_aspect, width, size)
     resample = PIL.Image.Resampling[interpolation.name]
-    if curve and height - size[0] > max(0, 2 * (width - size[1])):
+    left, top, right, bottom = box
+    if curve and not exact and height >= size[0] and width >= size[1]:
+        pixels = window_and_shrink_columns(pixels, curve, (top, bottom), size[0], resample)
+        box = left, 0, right, size[0]
+    elif curve and height - size[0] > max(0, 2 * (width - size[1])):
         pixels = curve(pixels)  # Pillow resizes the columns of so tall a picture before its rows
     elif curve:
-        left, top, right, bottom = box
         pixels = window_and_resize_rows(pixels, curve, (left, right), size[1], resample)
         box = 0, top, size[1], bottom
     # Pillow's RGB mode holds 8 bits only, so other pictures are resized one channel at a time.

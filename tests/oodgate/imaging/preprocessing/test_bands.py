@@ -1,9 +1,15 @@
 """A large picture is windowed and resized in bands, which must not change its tensor."""
 
-import numpy as np
-import pytest
-from numpy.testing import assert_array_equal
+from types import SimpleNamespace
 
+import numpy as np
+import PIL.Image
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from calibration.sets.reading import read_tensor
+from oodgate import Limits, RefusalError
+from oodgate.data import Sample
 from oodgate.imaging import Image, Intensity, Preprocessing
 from oodgate.imaging.image import Curve
 from oodgate.imaging.preprocessing import bands, pictures
@@ -25,7 +31,7 @@ SIGMOID = Curve(np.linspace(-900, 900, 50), 1 / (1 + np.exp(-np.linspace(-4, 4, 
         ((30, 40, 1), "u2", "auto"),
     ],
 )
-def test_the_tensor_is_the_same_to_the_last_bit(
+def test_the_tensor_is_the_same_to_the_last_bit_and_the_fast_one_to_rounding(
     shape, dtype, intensity, resize, interpolation, monkeypatch
 ):
     lowest = 0 if dtype.startswith("u") else -1000
@@ -39,3 +45,25 @@ def test_the_tensor_is_the_same_to_the_last_bit(
     monkeypatch.setattr(bands, "_PIXELS_PER_BAND", 10_000)
     monkeypatch.delattr(Intensity, "__call__")  # which windows a whole picture
     assert_array_equal(preprocessing(image), whole)
+    assert_allclose(0.2 * preprocessing.prepare(image), 0.2 * whole, rtol=0, atol=5e-7)
+
+
+@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("value", [3217, 3400, 4000])
+def test_a_large_blank_picture_is_refused_despite_rounding(value, interpolation):
+    image = Image(np.full((7000, 400, 1), value, "u2"), Curve.ramp(499.5, 3499.5))
+    preprocessing = Preprocessing(
+        size=(32, 32), channels=1, mean=(0,), std=(1,), interpolation=interpolation
+    )
+    with pytest.raises(RefusalError) as refusal:
+        preprocessing.prepare(image)
+    assert refusal.value.code == "blank_image"
+
+
+def test_calibration_fingerprints_the_exact_tensor_of_a_large_picture(tmp_path):
+    pixels = np.random.default_rng(0).integers(2**16, size=(1100, 1000), dtype="u2")
+    PIL.Image.fromarray(pixels).save(tmp_path / "large.png")
+    preprocessing = Preprocessing(size=(50, 60), channels=1, mean=(0,), std=(1,))
+    row = SimpleNamespace(sample=Sample(tmp_path / "large.png"))
+    whole = PIL.Image.fromarray((pixels / 65535).astype("f4")).resize((60, 50), PIL.Image.BILINEAR)
+    assert_array_equal(read_tensor(row, preprocessing, Limits())[0], whole)
