@@ -5,7 +5,6 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
-from io import BytesIO
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -131,10 +130,8 @@ async def _stream_as_sent(request: Request, limits: Limits) -> Chunks:
 
 async def join(chunks: Chunks) -> bytes:
     """Return a body's chunks as one."""
-    with BytesIO() as buffer:  # `b"".join` would hold the body in memory twice
-        async for chunk in chunks:
-            buffer.write(chunk)
-        return buffer.getvalue()
+    # A growing buffer would save a moment's second copy, but is moved many times as it grows.
+    return b"".join([chunk async for chunk in chunks])
 
 
 async def _read_one_file(chunks: Chunks) -> list[bytes]:

@@ -118,13 +118,13 @@ class Pipeline:
         served, stopwatch = self.served(model), stopwatch or Stopwatch()
         arrived = time.time() - sum(stopwatch.seconds.values())
         with self.queue.place():
-            hashing = asyncio.get_running_loop().run_in_executor(
-                None, sender.image_hashes, files, self.log.case_key
-            )
             results = await served.judge(files, sender, stopwatch, with_masks)
         results = [self._decide(served, sender, result) for result in results]
-        source_cap = served.monitor.source_cap
-        request = JudgedRequest(source_cap, served.drift, sender, results, await hashing, arrived)
+        source_cap, hashes = (
+            served.monitor.source_cap,
+            sender.image_hashes(files, self.log.case_key),
+        )
+        request = JudgedRequest(source_cap, served.drift, sender, results, hashes, arrived)
         await self._recorder.record(request)
         stopwatch.lap("log")
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import xxhash
+
 from oodgate.imaging import Origin
 
 Value = TypeVar("Value")
@@ -51,7 +53,10 @@ class Sender:
             return [None] * len(files)
         # A case's name is hashed in lower case, so no case's hash can reveal this key.
         image_key = hmac.digest(key, b"IMAGES", "sha256")
-        return [hmac.new(image_key, file, "sha256").hexdigest()[:32] for file in files]
+        # XXH3 reads a radiograph ten times as fast as SHA-256. A sender who forged a collision
+        # would only keep an image of their own from the alarm.
+        digests = map(xxhash.xxh3_128_digest, files)
+        return [hmac.digest(image_key, digest, "sha256")[:16].hex() for digest in digests]
 
 
 class BySource(Mapping[str, Value]):

@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from oodgate.allocator import REUSE_MEMORY
 from oodgate.errors import DecoderError, RefusalCode, RefusalError
 from oodgate.imaging.image import Image
 from oodgate.imaging.limits import Limits
@@ -24,13 +25,7 @@ from oodgate.imaging.sandbox.messages import PICKLE_PROTOCOL, Job, Message, Scan
 TIMEOUT_SECONDS = 30
 
 _PROGRAM = "oodgate.imaging.sandbox.child"
-_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
-    # With these, glibc reuses the memory of one picture for the next. Getting it afresh from the
-    # kernel takes twice as long as parsing a radiograph.
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
-}
+_ENVIRONMENT = REUSE_MEMORY | {"OPENBLAS_NUM_THREADS": "1"}
 # A process gets these signals for what it did itself. Any other comes from outside.
 _CRASH_SIGNALS = {
     signal.SIGABRT,
