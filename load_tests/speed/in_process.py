@@ -2,7 +2,7 @@
 
 The "bare model" is the classifier alone in ONNX Runtime, on tensors that are already normalised.
 The "guarded graph" is the classifier together with `fusion`, as `oodgate compile` writes it.
-In bf16, where `fusion` stays in NumPy, it is the tapped graph followed by that.
+In bf16, where `fusion` is a graph of its own, it is the two graphs as a `Guard` runs them.
 """
 
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from detectors import Array
 from load_tests.speed.timing import Job, calls_per_second
 from load_tests.speed.workload import Workload
 from oodgate.bundle import load_bundle
+from oodgate.bundle.compiled import compile_detectors
 from oodgate.bundle.standalone import build_standalone_model
 from oodgate.data import Dataset
 from oodgate.progress import untracked
@@ -59,7 +60,10 @@ class InProcessJobs:
         """Return a job that runs the classifier and its guard, as one graph, on a batch."""
         (bundle, bundle_id), pixels = load_bundle(self._bundle), self._decode_batch(images)
         if self._precision is Precision.BF16:
-            runner, fusion = bundle.runner(self._device), bundle.detectors["fusion"]
+            runner, fusion = (
+                bundle.runner(self._device),
+                compile_detectors(bundle).detectors["fusion"],
+            )
             return lambda: fusion.score(runner(pixels, [fusion.detector]))
         graph = build_standalone_model(bundle, bundle_id, takes_pixels=True).SerializeToString()
         return self._forward_pass(graph, {"pixels": pixels}, threads=0)

@@ -7,6 +7,7 @@ import onnx
 from detectors import LOGITS
 from oodgate.bundle.bundle import Bundle, reporting_damage
 from oodgate.bundle.manifest import MODEL
+from oodgate.bundle.separate_fusion import compile_separately
 from oodgate.runtime import Precision
 from oodgate.runtime.rewriting.editor import Editor
 from oodgate.runtime.rewriting.fusion_graph import add_fusion, why_not_compilable
@@ -17,16 +18,22 @@ from oodgate.runtime.rewriting.pooling import output_name
 def compile_detectors(bundle: Bundle) -> Bundle:
     """Return the same bundle in the form that judges fastest, which must not be saved.
 
-    Each detector that has a graph form moves into the graph. The others stay in NumPy, as all do
-    in bf16, where OpenVINO would round their distances too.
+    Each detector that has a graph form moves into the model's graph, or in bf16 into a graph of
+    its own. The others stay in NumPy.
     """
     compilable = {
         name: fitted
         for name, fitted in bundle.detectors.items()
         if why_not_compilable(fitted.detector) is None
     }
-    if not compilable or bundle.manifest.precision is Precision.BF16:
+    model = bundle.manifest.model
+    if model is None or not compilable:
         return bundle
+    if model.precision is Precision.BF16:
+        stand_ins = {
+            name: compile_separately(name, each, model.taps) for name, each in compilable.items()
+        }
+        return replace(bundle, detectors=bundle.detectors | stand_ins)
     graph = Editor(onnx.load_from_string(bundle.graphs[MODEL]), "fusion")
     stand_ins = {name: add_fusion(graph, name, fitted) for name, fitted in compilable.items()}
     bundle = replace(bundle, detectors=bundle.detectors | stand_ins)

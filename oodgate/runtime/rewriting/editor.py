@@ -1,7 +1,7 @@
 """A small helper for adding operators to an ONNX graph."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import onnx
@@ -31,6 +31,16 @@ class Editor:
             if entry.domain in ("", "ai.onnx") and entry.version == 7:
                 entry.version = 8
         self.opset = standard_opset(self._model)
+
+    @classmethod
+    def with_float_inputs(cls, shapes: Mapping[str, Sequence[int]], prefix: str) -> Self:
+        """Start a new graph. `shapes` holds each input's shape for one image, by name."""
+        inputs = [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, *shape])
+            for name, shape in shapes.items()
+        ]
+        empty, opset = helper.make_graph([], prefix, inputs, []), [helper.make_opsetid("", 13)]
+        return cls(helper.make_model(empty, opset_imports=opset, ir_version=7), prefix)
 
     def add(self, op: str, *inputs: str, name: str | None = None, **attributes: Any) -> str:
         """Add an operator of type `op`. Its one output is called `name`, or gets a new name."""

@@ -75,13 +75,12 @@ def _add_normalisation(editor: Editor, preprocessing: Preprocessing) -> str:
     They repeat the preprocessing's own arithmetic step for step, so that a picture gives exactly
     the same result through either input.
     """
-    pixels = editor.add("Cast", PIXELS, to=TensorProto.FLOAT)
-    pixels = editor.add("Div", pixels, editor.constant(255))
-    # Each constant fills a whole row of pixels, since broadcasting over three values is slow.
-    row_shape = preprocessing.size[1], preprocessing.channels
+    planes = editor.add("Transpose", PIXELS, perm=[0, 3, 1, 2])  # first, while each value is a byte
+    tensor = editor.add(
+        "Div", editor.add("Cast", planes, to=TensorProto.FLOAT), editor.constant(255)
+    )
     for op, values in (("Sub", preprocessing.mean), ("Div", preprocessing.std)):
-        pixels = editor.add(op, pixels, editor.constant(np.broadcast_to(values, row_shape)))
-    tensor = editor.add("Transpose", pixels, perm=[0, 3, 1, 2])
+        tensor = editor.add(op, tensor, editor.constant(np.reshape(values, (-1, 1, 1))))
     if preprocessing.channel_order is ChannelOrder.BGR:
         reversed_channels = editor.constant(range(preprocessing.channels)[::-1], np.int64)
         tensor = editor.add("Gather", tensor, reversed_channels, axis=1)

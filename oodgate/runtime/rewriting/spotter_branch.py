@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 from detectors import Array
 from detectors.fusion.spotter import Spotter
@@ -57,11 +57,7 @@ def append_spotter(model: AnalysedModel, spotter: Spotter) -> tuple[onnx.ModelPr
 
 def build_texture_graph(preprocessing: AnyPreprocessing, size: tuple[int, ...]) -> bytes:
     """Return a serialised graph that turns tensors of this size into (images, measures, *cells)."""
-    shape = [None, preprocessing.channels, *size]
-    tensors = helper.make_tensor_value_info(TEXTURE_INPUT, TensorProto.FLOAT, shape)
-    empty = helper.make_graph([], "texture", [tensors], [])
-    opset = [helper.make_opsetid("", 13)]
-    graph = Editor(helper.make_model(empty, opset_imports=opset, ir_version=7), "texture")
+    graph = Editor.with_float_inputs({TEXTURE_INPUT: (preprocessing.channels, *size)}, "texture")
     texture = _add_texture(graph, TEXTURE_INPUT, preprocessing, size)
     graph.add_output(graph.add("Identity", texture, name=TEXTURE_OUTPUT), None)
     return bytes(graph.to_model().SerializeToString())
