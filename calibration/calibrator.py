@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib import import_module
@@ -24,7 +24,7 @@ from calibration.thresholds.setting import set_thresholds
 from detectors import Detector
 from oodgate.bundle import Bundle, DetectorEntry, Manifest, save_bundle
 from oodgate.bundle.manifest import MODEL
-from oodgate.bundle.probing import run_probes
+from oodgate.bundle.probing import open_checked_runner, run_probes
 from oodgate.data import Dataset
 from oodgate.errors import BundleError
 from oodgate.guard import Guard
@@ -48,7 +48,8 @@ _LIBRARY_MODULES = {
 class Calibrator:
     """A model that is ready to run, with the settings of one calibration or recalibration.
 
-    `tapped` is None for a guard with no model.
+    `tapped` is None for a guard with no model. `old` is the bundle that the model comes from, if
+    it does. The model must then still give that bundle's probes their scores.
     """
 
     tapped: TappedModel | None
@@ -56,10 +57,15 @@ class Calibrator:
     classes: Classes
     options: Options
     track: Track
+    old: Bundle | None = None
 
     @cached_property
     def runner(self) -> Runner:
-        return open_runner(self.tapped, self.preprocessing, self.classes.task, self.options.device)
+        device = self.options.device
+        if self.old is None:
+            return open_runner(self.tapped, self.preprocessing, self.classes.task, device)
+        graphs = self.old.graphs | ({MODEL: self.tapped.graph} if self.tapped else {})
+        return open_checked_runner(replace(self.old, graphs=graphs), device).runner
 
     def extract(self, dataset: Dataset, title: str, detectors: Collection[Detector]) -> Extraction:
         """Run the model over a data set, and keep the activations that these detectors need."""

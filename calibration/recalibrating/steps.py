@@ -34,7 +34,6 @@ from calibration.sets.patients import Patients, check_lists_are_disjoint, patien
 from calibration.thresholds.certification import patients_needed
 from detectors.fusion.teaching import carry_over
 from oodgate.bundle import Bundle, check_destination, load_bundle
-from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
 from oodgate.progress import Track, untracked
@@ -116,8 +115,7 @@ def recalibrate(
             "so setting it again needs --ood data. To promise a share of normal images instead, "
             "give --keep"
         )
-    calibrator = Calibrator(old.tapped, old.manifest.preprocessing, classes, options, track)
-    check_probes(calibrator.runner, old)
+    calibrator = Calibrator(old.tapped, old.manifest.preprocessing, classes, options, track, old)
 
     def extract(dataset: Dataset, title: str) -> Extraction:
         return calibrator.extract(dataset, title, [d.detector for d in old.detectors.values()])

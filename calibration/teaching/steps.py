@@ -29,7 +29,6 @@ from detectors import TrainingSet
 from detectors.fusion.teaching import add_witness
 from detectors.fusion.witnesses.taught import Taught
 from oodgate.bundle import check_destination, load_bundle
-from oodgate.bundle.probing import check_probes
 from oodgate.data import Dataset
 from oodgate.errors import OptionError
 from oodgate.progress import Track, untracked
@@ -91,8 +90,7 @@ def teach(
     assert old.tapped is not None  # a fusion needs a model
     witness = Taught(name=name, examples=len(examples))
     tapped = add_outputs(old.tapped, witness.needs)
-    calibrator = Calibrator(tapped, preprocessing, classes, options, track)
-    check_probes(calibrator.runner, old)
+    calibrator = Calibrator(tapped, preprocessing, classes, options, track, old)
     material = Material.extract(calibrator, old, witness, sets, examples)
 
     def teach_from(images: TrainingSet) -> Judge:

@@ -12,7 +12,7 @@ from oodgate.bundle.manifest import MODEL, Manifest
 from oodgate.bundle.migrations import FORMAT_VERSION
 from oodgate.drift import DriftModel
 from oodgate.errors import BundleError, SetupError
-from oodgate.runtime import Device, Runner, TappedModel, open_runner
+from oodgate.runtime import Device, Precision, Runner, TappedModel, open_runner
 from oodgate.threshold import Threshold
 
 FINGERPRINT_USES = {"fitted": "fitting", "calibrated": "calibration"}
@@ -90,6 +90,10 @@ class Bundle:
     def runner(self, device: Device = Device.AUTO, threads: int = 0) -> Runner:
         """Open a new runner of the bundle's model."""
         manifest = self.manifest
+        # Below fp32, each runtime rounds in its own way, and the threshold holds only in one.
+        is_rounded = manifest.precision is not Precision.FP32
+        if device is Device.AUTO and is_rounded and manifest.calibrated_on == Device.OPENVINO:
+            device = Device.OPENVINO
         with reporting_damage():
             return open_runner(self.tapped, manifest.preprocessing, manifest.task, device, threads)
 

@@ -52,12 +52,17 @@ class OpenVinoSession:
             return [results[name].copy() for name in outputs]
 
 
-@cache
 def cpu_has_bf16() -> bool:
     """Return whether Linux reports instructions that multiply in bf16. It needs no OpenVINO."""
+    return not {"amx_bf16", "avx512_bf16"}.isdisjoint(cpu_flags())
+
+
+@cache
+def cpu_flags() -> frozenset[str]:
+    """Return the words in which Linux describes the CPU. Other systems give none."""
     with suppress(OSError):
-        return not {"amx_bf16", "avx512_bf16"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
-    return False
+        return frozenset(Path("/proc/cpuinfo").read_text().split())
+    return frozenset()
 
 
 @cache

@@ -27,7 +27,8 @@ _TENSORRT = "TensorrtExecutionProvider"
 class Device(StrEnum):
     """Where a model runs. `auto` means CUDA if that works, and otherwise the CPU.
 
-    `openvino` is the CPU too, with OpenVINO in place of ONNX Runtime. `auto` chooses it for bf16.
+    `openvino` is the CPU too, with OpenVINO in place of ONNX Runtime. `auto` chooses it for bf16,
+    and for an int8 bundle that was calibrated on it.
     """
 
     AUTO = "auto"

@@ -63,6 +63,17 @@ def test_a_bf16_bundle_is_calibrated_and_served_on_the_same_rounded_model(
     assert "cannot be compiled" in run("compile", out, "--out", tmp_path / "a.onnx", code=2)
 
 
+def test_an_int8_bundle_from_openvino_goes_back_to_it(run, model, unlabelled, tmp_path):
+    calibration_folder, out = unlabelled[3], tmp_path / "bundle"
+    run("calibrate", model, *unlabelled, "--precision=int8", "--device=openvino", "--out", out)
+    quantised = Guard.load(out)
+    assert quantised.device == "openvino"
+    served = scores(quantised.predict_many(sorted(calibration_folder.rglob("*.png"))))
+    assert sorted(served) == pytest.approx(sorted(quantised.threshold.reference), abs=1e-3)
+    run("recalibrate", out, "--calibration", calibration_folder, "--out", tmp_path / "again")
+    assert Guard.load(tmp_path / "again").manifest.calibrated_on == "openvino"
+
+
 def test_bf16_is_refused_on_a_cpu_or_a_device_that_lacks_it(
     run, model, unlabelled, tmp_path, monkeypatch
 ):

@@ -93,3 +93,8 @@ def test_a_node_on_the_cpu_is_named_and_a_wrong_gpu_is_not_used(
     assert automatic.returncode == 0
     assert "on cpu" in automatic.stdout
     assert "Running on the CPU, which is far slower, since the probes failed" in automatic.stderr
+
+    recalibrate = "-m", "cli", "recalibrate", tmp_path / "bundle", *unlabelled[2:]
+    again = python_on_gpu(*recalibrate, "--out", tmp_path / "again")
+    assert again.returncode == 0, again.stderr
+    assert load_bundle(tmp_path / "again")[0].manifest.calibrated_on == "cpu"
