@@ -90,7 +90,7 @@ class RefusalEntry(NamedTuple):
     model: str = DEFAULT_MODEL
 
 
-class Tally(NamedTuple):
+class LeftOutImages(NamedTuple):
     """How many of a source's images the shift alarm had to leave out."""
 
     model: str
@@ -101,7 +101,7 @@ class Tally(NamedTuple):
     """Those that the source had already sent within a day."""
 
 
-def record_verdicts(database: Database, entries: Sequence[Entry]) -> list[Tally]:
+def record_verdicts(database: Database, entries: Sequence[Entry]) -> list[LeftOutImages]:
     """Log the verdicts and open or extend their cases, all in one transaction.
 
     Return a tally for each source of which an image joined no case.
@@ -121,7 +121,7 @@ def record_verdicts(database: Database, entries: Sequence[Entry]) -> list[Tally]
             uncounted = _add_to_cases(connection, fresh, now)
             repeated = len(group) - len(fresh)
             if (uncounted or repeated) and source != CONSOLE:  # which is one case on purpose
-                tallies.append(Tally(model, source, uncounted, repeated))
+                tallies.append(LeftOutImages(model, source, uncounted, repeated))
         if tallies:
             hour = int(now // HOUR_SECONDS)
             connection.execute(_UPSERT_TALLY, [{**t._asdict(), "hour": hour} for t in tallies])

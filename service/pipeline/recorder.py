@@ -11,7 +11,7 @@ from service.drift.monitor import DriftMonitor
 from service.log import LogThread
 from service.log.state_folder import ServiceLog
 from service.log.subgroups import OTHER_SUBGROUPS, SubgroupCap, may_identify
-from service.log.writing import Entry, RefusalEntry, Tally, record_refusals, record_verdicts
+from service.log.writing import Entry, LeftOutImages, RefusalEntry, record_refusals, record_verdicts
 from service.metrics.source_labels import SourceLabels
 from service.metrics.traffic import Metrics
 from service.pipeline.batcher import Batcher
@@ -80,7 +80,7 @@ class Recorder:
                 )
         return [None] * len(requests)
 
-    def _write(self, requests: list[JudgedRequest]) -> list[Tally]:
+    def _write(self, requests: list[JudgedRequest]) -> list[LeftOutImages]:
         for request in requests:
             request.source_cap.register(request.judged_sources)
         tallies = []

@@ -41,7 +41,8 @@ images = Table(
     sqlite_with_rowid=False,
 )
 
-# One row for each hour of the last day in which a source had images left out. See `writing.Tally`.
+# One row for each hour of the last day in which a source had images left out.
+# See `writing.LeftOutImages`.
 tallies = Table(
     "oodgate_tallies",
     metadata,
