@@ -35,7 +35,8 @@ lint: .venv/.test
 
 # A missed target fails the run, once all have printed their figures.
 speed: .venv/.test
-	status=0; for script in ratios large_series scaling; do \
+	work=$$(mktemp -d); trap 'rm -r "$$work"' EXIT; status=0; \
+	for script in "ratios --work $$work" large_series "scaling --work $$work"; do \
 		$(BIN)/python -u -m load_tests.speed.$$script || status=1; done; exit $$status
 
 # In an environment of its own, since the two ONNX Runtimes overwrite each other.

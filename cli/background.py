@@ -21,7 +21,8 @@ def serving(
     """Start `oodgate serve`, yield its process and a client once it is ready, and then stop it."""
     arguments = ["serve", str(bundle), f"--host={HOST}", f"--port={port}", *flags]
     # With -P, a package named `cli` in the user's current folder cannot take the place of ours.
-    server = subprocess.Popen([sys.executable, "-P", "-m", "cli", *arguments])
+    command = [sys.executable, "-P", "-m", "cli", *arguments]
+    server = subprocess.Popen(command, stdout=sys.__stderr__)  # keep its log out of our own output
     with running(server, port) as client:
         yield server, client
 

@@ -65,6 +65,7 @@ def baseline_service(
             [*command, f"--host={HOST}", f"--port={port}", "--quiet"],
             cwd=Path(__file__).parents[2],
             env=environment,
+            stdout=sys.stderr,
         )
         with running(server, port):
             yield LoadGenerator(port, requests)

@@ -15,6 +15,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import typer
@@ -35,10 +36,7 @@ from load_tests.speed.comparisons import (
 )
 from load_tests.speed.in_process import InProcessJobs
 from load_tests.speed.large_pictures import photograph, radiograph_as_dicom, radiograph_as_png
-from load_tests.speed.servers import (
-    encode_prediction,
-    oodgate_service,
-)
+from load_tests.speed.servers import encode_prediction, oodgate_service
 from load_tests.speed.timing import calls_per_second, median_durations
 from load_tests.speed.workload import (
     CALIBRATION_IMAGES,
@@ -48,33 +46,45 @@ from load_tests.speed.workload import (
 )
 from oodgate.runtime import Device, Precision
 from oodgate.runtime.execution.cores import usable_cores
-from oodgate.runtime.execution.openvino_session import cpu_has_bf16
+from oodgate.runtime.execution.openvino_session import cpu_flags, cpu_has_bf16
 
-FP32, INT8, BF16 = Precision.FP32, Precision.INT8, Precision.BF16
-PRECISIONS = [FP32, INT8, *([BF16] if cpu_has_bf16() else [])]
-GRAPH_TARGETS = {FP32: 1.05, INT8: 1.12, BF16: 1.2}
+
+class Engine(NamedTuple):
+    """A precision, and the runtime that computes in it on the CPU."""
+
+    precision: Precision
+    device: Device
+
+    def __str__(self) -> str:
+        return self.precision + (" in OpenVINO" if self.device is Device.OPENVINO else "")
+
+
+FP32, BF16 = Engine(Precision.FP32, Device.CPU), Engine(Precision.BF16, Device.OPENVINO)
+INT8, OPENVINO_INT8 = Engine(Precision.INT8, Device.CPU), Engine(Precision.INT8, Device.OPENVINO)
+ENGINES = [FP32, INT8, OPENVINO_INT8, *([BF16] if cpu_has_bf16() else [])]
+GRAPH_TARGETS = {Precision.FP32: 1.05, Precision.INT8: 1.12, Precision.BF16: 1.2}
 CALIBRATION_ROUNDS = 3
 
 
 def graph_ratios(workload: Workload) -> Iterator[Ratio]:
     """Compare a forward pass of the guarded graph with one of the bare model, in each precision."""
-    for precision in PRECISIONS:
-        jobs = InProcessJobs(workload, 224, precision, _cpu_device(precision))
+    for engine in ENGINES:
+        jobs = InProcessJobs(workload, 224, *engine)
         passes = jobs.guarded_graph(), jobs.bare_model()
         rounds = [median_durations(passes, SECONDS) for _ in range(ROUNDS)]
         guarded, bare = 1000 * np.transpose(rounds)
-        name = f"Guarded graph / bare model, {precision}"
-        yield Ratio(name, guarded, bare, "ms", high=GRAPH_TARGETS[precision])
+        name = f"Guarded graph / bare model, {engine}"
+        yield Ratio(name, guarded, bare, "ms", high=GRAPH_TARGETS[engine.precision])
 
 
 def service_ratios(workload: Workload) -> Iterator[Ratio]:
     """Compare the service's throughput and latency with the bare model's and the baseline's."""
-    jobs = InProcessJobs(workload, 224, FP32)
+    jobs = InProcessJobs(workload, 224, *FP32)
     decode_and_model = jobs.decode, jobs.bare_model()
     with ExitStack() as stack:
         generators = {
-            f"{size} {precision}": stack.enter_context(_cpu_service(workload, size, precision))
-            for size, precision in product((224, 128), PRECISIONS)
+            f"{size} {engine}": stack.enter_context(_cpu_service(workload, size, engine))
+            for size, engine in product((224, 128), ENGINES)
         }
         baselines = {
             str(tuning): stack.enter_context(baseline_service(workload, workload.files, tuning))
@@ -90,14 +100,19 @@ def service_ratios(workload: Workload) -> Iterator[Ratio]:
             }
         )
     tuned = max(baselines, key=lambda name: np.median(rounds[name]))
-    best = max(PRECISIONS, key=lambda precision: np.median(rounds[f"224 {precision}"]))
+    best = max(ENGINES, key=lambda engine: np.median(rounds[f"224 {engine}"]))
     for name, numerator, denominator, target in (
         ("fp32 / bare model", "224 fp32", "bare", 0.8),
         (f"fp32 / tuned PyTorch baseline ({tuned})", "224 fp32", tuned, 1.3),
         (f"{best} / tuned PyTorch baseline", f"224 {best}", tuned, 5),
         *(
-            (f"{precision} / fp32, at {size} px", f"{size} {precision}", f"{size} fp32", 2)
-            for precision, size in product(PRECISIONS[1:], (224, 128))
+            (
+                f"{engine} / fp32, at {size} px",
+                f"{size} {engine}",
+                f"{size} fp32",
+                _least_gain(engine),
+            )
+            for engine, size in product(ENGINES[1:], (224, 128))
         ),
     ):
         throughputs = rounds[numerator], rounds[denominator]
@@ -157,7 +172,7 @@ def overload_ratios(workload: Workload) -> Iterator[Ratio]:
 
 def calibration_ratios(workload: Workload) -> Iterator[Ratio]:
     """Compare the time of `oodgate calibrate` with that of only decoding and running its images."""
-    jobs = InProcessJobs(workload, 224, FP32)
+    jobs = InProcessJobs(workload, 224, *FP32)
     measure_throughput = jobs.throughput_meter()
     images = TRAINING_IMAGES + CALIBRATION_IMAGES
 
@@ -176,15 +191,15 @@ def calibration_ratios(workload: Workload) -> Iterator[Ratio]:
     yield Ratio("`calibrate` / decode + bare model", np.array(seconds), bare_means, "s", high=1.3)
 
 
-def _cpu_device(precision: Precision) -> Device:
-    return Device.OPENVINO if precision is BF16 else Device.CPU
+def _least_gain(engine: Engine) -> float:
+    """Return the target for an engine's throughput over that of fp32. bf16 has one only on AMX."""
+    return 2 if engine != BF16 or "amx_bf16" in cpu_flags() else 0
 
 
 @contextmanager
-def _cpu_service(workload: Workload, size: int, precision: Precision) -> Iterator[LoadGenerator]:
-    device = _cpu_device(precision)
-    bundle = workload.bundle(size, precision, device)
-    with oodgate_service(bundle, workload.files, f"--device={device}") as (_, generator):
+def _cpu_service(workload: Workload, size: int, engine: Engine) -> Iterator[LoadGenerator]:
+    bundle = workload.bundle(size, *engine)
+    with oodgate_service(bundle, workload.files, f"--device={engine.device}") as (_, generator):
         yield generator
 
 

@@ -3,7 +3,7 @@
     python -m load_tests.speed.scaling [--work FOLDER]
 
 `make speed` runs this. The bundle and a verdict's time should hardly grow with the training set,
-because the bank of `fusion` holds at most 2,048 images.
+because the bank of `fusion` has a fixed size.
 """
 
 import os
