@@ -136,7 +136,8 @@ MaxMissedOption = Annotated[
 DeviceOption = Annotated[
     Device,
     _choice_option(
-        "Where the model runs. auto picks OpenVINO for bf16, else CUDA if it works.", None
+        "Where the model runs. auto picks CUDA if it works, or OpenVINO if the bundle needs it.",
+        None,
     ),
 ]
 TrainingDeviceOption = Annotated[

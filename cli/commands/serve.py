@@ -53,7 +53,8 @@ def serve(
     device: Annotated[
         Device,
         _option(
-            "--device", "Where the model runs. auto picks OpenVINO for bf16, else CUDA if it works."
+            "--device",
+            "Where the model runs. auto picks CUDA if it works, or OpenVINO if the bundle needs it.",
         ),
     ] = _DEFAULT.device,
     follow: Annotated[

@@ -15,13 +15,13 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import numpy as np
 import typer
 from pydicom import uid
 
 from benchmarks.command import run_oodgate
+from benchmarks.engines import BF16, ENGINES, FP32, Engine
 from benchmarks.tables import print_header, print_row
 from load_tests.speed.baseline import baseline_service, baseline_tunings
 from load_tests.speed.client import LoadGenerator
@@ -44,24 +44,10 @@ from load_tests.speed.workload import (
     Workload,
     write_noise_images,
 )
-from oodgate.runtime import Device, Precision
+from oodgate.runtime import Precision
 from oodgate.runtime.execution.cores import usable_cores
-from oodgate.runtime.execution.openvino_session import cpu_flags, cpu_has_bf16
+from oodgate.runtime.execution.openvino_session import cpu_flags
 
-
-class Engine(NamedTuple):
-    """A precision, and the runtime that computes in it on the CPU."""
-
-    precision: Precision
-    device: Device
-
-    def __str__(self) -> str:
-        return self.precision + (" in OpenVINO" if self.device is Device.OPENVINO else "")
-
-
-FP32, BF16 = Engine(Precision.FP32, Device.CPU), Engine(Precision.BF16, Device.OPENVINO)
-INT8, OPENVINO_INT8 = Engine(Precision.INT8, Device.CPU), Engine(Precision.INT8, Device.OPENVINO)
-ENGINES = [FP32, INT8, OPENVINO_INT8, *([BF16] if cpu_has_bf16() else [])]
 GRAPH_TARGETS = {Precision.FP32: 1.05, Precision.INT8: 1.12, Precision.BF16: 1.2}
 CALIBRATION_ROUNDS = 3
 

@@ -79,8 +79,12 @@ def _add_normalisation(editor: Editor, preprocessing: Preprocessing) -> str:
     tensor = editor.add(
         "Div", editor.add("Cast", planes, to=TensorProto.FLOAT), editor.constant(255)
     )
+    # Each constant fills a whole row of pixels. ONNX Runtime may move the Transpose to the end, and
+    # would then be slow to broadcast over three values.
+    row_shape = preprocessing.channels, 1, preprocessing.size[1]
     for op, values in (("Sub", preprocessing.mean), ("Div", preprocessing.std)):
-        tensor = editor.add(op, tensor, editor.constant(np.reshape(values, (-1, 1, 1))))
+        rows = np.broadcast_to(np.reshape(values, (-1, 1, 1)), row_shape)
+        tensor = editor.add(op, tensor, editor.constant(rows))
     if preprocessing.channel_order is ChannelOrder.BGR:
         reversed_channels = editor.constant(range(preprocessing.channels)[::-1], np.int64)
         tensor = editor.add("Gather", tensor, reversed_channels, axis=1)
