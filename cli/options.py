@@ -136,7 +136,7 @@ MaxMissedOption = Annotated[
 DeviceOption = Annotated[
     Device,
     _choice_option(
-        "Where the model runs. auto picks CUDA if it works, or OpenVINO if the bundle needs it.",
+        "Where the model runs. auto picks OpenVINO if needed, else CUDA if it works.",
         None,
     ),
 ]

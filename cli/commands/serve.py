@@ -54,7 +54,7 @@ def serve(
         Device,
         _option(
             "--device",
-            "Where the model runs. auto picks CUDA if it works, or OpenVINO if the bundle needs it.",
+            "Where the model runs. auto picks OpenVINO if needed, else CUDA if it works.",
         ),
     ] = _DEFAULT.device,
     follow: Annotated[
