@@ -15,6 +15,10 @@ from oodgate.runtime import Device, Task
 
 KEEP = "The share of normal images that must pass without a flag."
 CONFIDENCE = "The confidence with which each promise must hold; 0 uses a plain quantile."
+DEVICE = (
+    "Where the model runs. auto picks OpenVINO for bf16, or for int8 that was calibrated there, "
+    "and else CUDA if it works. It never picks TensorRT."
+)
 MAX_UNREADABLE = 0.05
 _PREPROCESSING, _MODEL, _LIMITS = "Preprocessing", "Model", "Limits"
 _LISTS = "Lists with other columns"
@@ -133,13 +137,7 @@ MaxMissedOption = Annotated[
         _REVIEW,
     ),
 ]
-DeviceOption = Annotated[
-    Device,
-    _choice_option(
-        "Where the model runs. auto picks OpenVINO if needed, else CUDA if it works.",
-        None,
-    ),
-]
+DeviceOption = Annotated[Device, _choice_option(DEVICE, None)]
 TrainingDeviceOption = Annotated[
     Device,
     _choice_option("Where to train. auto picks CUDA if there is a GPU.", None, "auto|cpu|cuda"),

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
+from cli.options import DEVICE
 from cli.output.terminal import complain
 from oodgate.runtime import Device
 from service.settings import Settings
@@ -50,13 +51,7 @@ def serve(
         int,
         _option("--threads", "Threads for each worker's model. 0 divides the cores among them."),
     ] = _DEFAULT.threads,
-    device: Annotated[
-        Device,
-        _option(
-            "--device",
-            "Where the model runs. auto picks OpenVINO if needed, else CUDA if it works.",
-        ),
-    ] = _DEFAULT.device,
+    device: Annotated[Device, _option("--device", DEVICE)] = _DEFAULT.device,
     follow: Annotated[
         bool, _option("--follow", "Load a new bundle whenever one appears at the same path.")
     ] = _DEFAULT.follow,

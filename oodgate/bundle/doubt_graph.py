@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from onnx import TensorProto
 
 from oodgate.bundle.manifest import Manifest
 from oodgate.doubt import LARGEST_MARGIN, log_odds
@@ -24,8 +25,9 @@ def _add_margins(graph: Editor, logits: str, manifest: Manifest) -> str:
         gap = graph.reduce("ReduceSum", graph.add("Mul", logits, graph.constant([-1, 1])), [1])
         return graph.add("Abs", graph.add("Sub", gap, graph.constant(log_odds(threshold))))
     # ArgMax names only the first of two equal logits, so a tie gives a margin of 0.
-    one_hot = graph.constant(np.eye(len(manifest.classes)))  # CUDA has no Hardmax
-    at_largest = graph.add("Gather", one_hot, graph.add("ArgMax", logits, axis=1, keepdims=0))
+    classes = graph.constant(range(len(manifest.classes)), np.int64)  # CUDA has no Hardmax
+    is_largest = graph.add("Equal", classes, graph.add("ArgMax", logits, axis=1))
+    at_largest = graph.add("Cast", is_largest, to=TensorProto.FLOAT)
     others = graph.add("Sub", logits, graph.add("Mul", at_largest, graph.constant(LARGEST_MARGIN)))
     largest, second = (graph.reduce("ReduceMax", values, [1]) for values in (logits, others))
     return graph.add("Sub", largest, second)

@@ -42,12 +42,12 @@ def compile_separately(
 ) -> FittedDetector:
     """Return the stand-in for a compilable detector, which runs in float32 on the CPU."""
     reads = tuple(sorted({LOGITS, *fitted.detector.needs}))
-    shapes = {output_name(need): [taps[need.tap].channels] for need in reads}
-    graph = Editor.with_float_inputs(shapes, "fusion")
+    sample = {output_name(need): np.zeros((1, taps[need.tap].channels), "f4") for need in reads}
+    # The widths are left open, since a model's single logit arrives here as two.
+    graph = Editor.with_float_inputs(dict.fromkeys(sample, (None,)), "fusion")
     compiled = add_fusion(graph, name, fitted)
     for need in compiled.detector.needs:
         graph.add_output(output_name(need), None)
-    sample = {tensor: np.zeros((1, *shape), np.float32) for tensor, shape in shapes.items()}
     session = Session(graph.to_model().SerializeToString(), sample, Device.CPU, threads=1)
     stand_in = SeparateFusion(**dict(compiled.detector), reads=reads, session=session)
     return FittedDetector(stand_in, compiled.state)

@@ -34,7 +34,7 @@ def shape_profile(sample: Mapping[str, Array], max_batch_size: int) -> dict[str,
     may_be_empty = {PIXELS, INPUT} if PIXELS in sample else set()
     batch_sizes = {
         "min": {name: int(name not in may_be_empty) for name in sample},
-        "opt": {name: len(array) for name, array in sample.items()},
+        "opt": {name: max(1, len(array)) for name, array in sample.items()},
         "max": dict.fromkeys(sample, max_batch_size),
     }
     return {

@@ -33,7 +33,7 @@ class Editor:
         self.opset = standard_opset(self._model)
 
     @classmethod
-    def with_float_inputs(cls, shapes: Mapping[str, Sequence[int]], prefix: str) -> Self:
+    def with_float_inputs(cls, shapes: Mapping[str, Sequence[int | None]], prefix: str) -> Self:
         """Start a new graph. `shapes` holds each input's shape for one image, by name."""
         inputs = [
             helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, *shape])

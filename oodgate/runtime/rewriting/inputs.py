@@ -75,10 +75,9 @@ def _add_normalisation(editor: Editor, preprocessing: Preprocessing) -> str:
     They repeat the preprocessing's own arithmetic step for step, so that a picture gives exactly
     the same result through either input.
     """
-    planes = editor.add("Transpose", PIXELS, perm=[0, 3, 1, 2])  # first, while each value is a byte
-    tensor = editor.add(
-        "Div", editor.add("Cast", planes, to=TensorProto.FLOAT), editor.constant(255)
-    )
+    pixels = editor.add("Cast", PIXELS, to=TensorProto.FLOAT)  # TensorRT can only cast uint8
+    planes = editor.add("Transpose", pixels, perm=[0, 3, 1, 2])
+    tensor = editor.add("Div", planes, editor.constant(255))
     # Each constant fills a whole row of pixels. ONNX Runtime may move the Transpose to the end, and
     # would then be slow to broadcast over three values.
     row_shape = preprocessing.channels, 1, preprocessing.size[1]

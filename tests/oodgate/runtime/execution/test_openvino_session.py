@@ -13,6 +13,7 @@ from oodgate import Guard
 from oodgate.errors import SetupError
 from oodgate.runtime import Precision
 from oodgate.runtime.execution import openvino_session
+from tests.support.graphs import tiny_classifier
 from tests.support.pictures import encode, normal, normal_files, strange_files
 
 needs_bf16 = pytest.mark.skipif(not openvino_session.cpu_has_bf16(), reason="needs a CPU with bf16")
@@ -61,6 +62,15 @@ def test_a_bf16_bundle_is_calibrated_and_served_on_the_same_rounded_model(
     run("recalibrate", out, "--calibration", calibration_folder, "--out", tmp_path / "again")
     assert Guard.load(tmp_path / "again").manifest.precision == "bf16"
     assert "cannot be compiled" in run("compile", out, "--out", tmp_path / "a.onnx", code=2)
+
+
+@needs_bf16
+def test_a_model_with_one_logit_runs_in_bf16(run, unlabelled, tmp_path):
+    model, out = tiny_classifier(tmp_path / "model.onnx", outputs=1), tmp_path / "bundle"
+    run("calibrate", model, *unlabelled, "--precision=bf16", "--out", out)
+    rounded = Guard.load(out)
+    served = scores(rounded.predict_many(sorted(unlabelled[3].glob("*.png"))))
+    assert sorted(served) == pytest.approx(sorted(rounded.threshold.reference), abs=1e-3)
 
 
 def test_an_int8_bundle_from_openvino_goes_back_to_it(run, model, unlabelled, tmp_path):

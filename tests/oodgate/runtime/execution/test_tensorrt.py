@@ -1,12 +1,15 @@
 """TensorRT cannot run without a GPU, so these tests check what ONNX Runtime is told."""
 
 import numpy as np
+import onnx
 import pytest
 
+from oodgate.bundle import load_bundle
+from oodgate.bundle.manifest import MODEL
 from oodgate.errors import SetupError
 from oodgate.runtime import Precision
 from oodgate.runtime.execution import tensorrt
-from oodgate.runtime.rewriting.inputs import tapped_inputs
+from oodgate.runtime.rewriting.inputs import PIXELS, tapped_inputs
 from tests.support.idle_gpu import gpu_wheel
 
 
@@ -20,11 +23,17 @@ def test_one_profile_covers_each_batch_size_through_either_input():
     profile = tensorrt.shape_profile(tapped_inputs(np.zeros((1, 3, 24, 32), "f4")), 16)
     assert profile == {
         "trt_profile_min_shapes": "oodgate.pixels:0x24x32x3,oodgate.input:0x3x24x32",
-        "trt_profile_opt_shapes": "oodgate.pixels:0x24x32x3,oodgate.input:1x3x24x32",
+        "trt_profile_opt_shapes": "oodgate.pixels:1x24x32x3,oodgate.input:1x3x24x32",
         "trt_profile_max_shapes": "oodgate.pixels:16x24x32x3,oodgate.input:16x3x24x32",
     }
     volume = tensorrt.shape_profile(tapped_inputs(np.zeros((1, 1, 4, 5, 6), "f4")), 1)
     assert set(volume.values()) == {"oodgate.input:1x1x4x5x6"}
+
+
+def test_the_bytes_of_a_picture_go_straight_into_a_cast(bundle):
+    """TensorRT has no other layer for uint8, not even a transpose."""
+    nodes = onnx.load_from_string(load_bundle(bundle)[0].graphs[MODEL]).graph.node
+    assert [node.op_type for node in nodes if PIXELS in node.input] == ["Cast"]
 
 
 def test_other_weights_or_another_precision_never_share_an_engine():
