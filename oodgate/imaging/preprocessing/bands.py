@@ -2,9 +2,9 @@
 
 A whole radiograph in floats is far larger than a processor's cache, and a band is not.
 
-There are two ways. `window_and_resize_rows` gives the values of Pillow to the last bit, which
+There are two ways. `window_and_resize_width` gives the values of Pillow to the last bit, which
 calibration needs, because a bundle recognises its images by a hash of their tensors.
-`window_and_shrink_columns` is several times as fast, and rounds differently in the seventh digit.
+`window_and_shrink_height` is several times as fast, and rounds differently in the seventh digit.
 """
 
 from collections.abc import Callable
@@ -37,7 +37,7 @@ _KERNELS = {
 }
 
 
-def window_and_resize_rows(
+def window_and_resize_width(
     values: Array,
     curve: Curve,
     edges: tuple[float, float],
@@ -60,7 +60,7 @@ def window_and_resize_rows(
     return result
 
 
-def window_and_shrink_columns(
+def window_and_shrink_height(
     values: Array,
     curve: Curve,
     edges: tuple[float, float],
@@ -76,7 +76,9 @@ def window_and_shrink_columns(
     top, bottom = np.array(edges, np.float32)  # as Pillow rounds them
     scale = float(bottom - top) / height
     centres, stretch = top + (np.arange(height) + 0.5) * scale, max(scale, 1)
-    brightness_of = curve.in_float32 if curve.is_ramp else _as_look_up(curve, values.dtype)
+    # float32 cannot place a value precisely in a narrow window that lies far from zero.
+    suits_float32 = curve.is_ramp and abs(curve.values[0]) <= 4 * np.ptp(curve.values)
+    brightness_of = curve.in_float32 if suits_float32 else _as_look_up(curve, values.dtype)
     sums, total_weights = np.zeros((height, columns * channels), np.float32), np.zeros(height)
     step = max(1, _PIXELS_PER_BAND // columns)
     for first in range(0, rows, step):

@@ -31,7 +31,8 @@ CropFraction = Annotated[float, Field(ge=0.1, le=1)]
 # A pixel's longer side over its shorter. Below the range a header has only rounded its numbers,
 # and above it the header is damaged. Either way, the pixel is taken to be square.
 _MIN_ELONGATION, _MAX_ELONGATION = 1.01, 100
-_FLAT = 1e-5  # more than resizing rounds a brightness by, and less than one level of 16 bits
+# The range of brightness below which a resized picture is flat. The faster way rounds more.
+_FLAT_IF_EXACT, _FLAT_IF_FAST = 1e-6, 1e-5
 _MIN_VALUES_FOR_BANDS = 2**20  # a smaller picture has too few bands to be worth a look-up table
 
 
@@ -118,6 +119,8 @@ class Preprocessing(Normalisation):
         lose precision, it is the finished tensor instead. `to_tensor` takes either.
         """
         pixels = self._map_and_resize(image, exact=exact)
+        if not exact and _is_flat(pixels, _FLAT_IF_FAST):
+            return self.compact(image)  # the exact way can tell blank from faint
         if _is_flat(pixels):
             raise self._blank_image_refusal()
         return self._finish_compact(pixels)
@@ -217,9 +220,9 @@ class Preprocessing(Normalisation):
         return -1 if self.channel_order is ChannelOrder.BGR else 1
 
 
-def _is_flat(pixels: Array) -> bool:
+def _is_flat(pixels: Array, tolerance: float = _FLAT_IF_EXACT) -> bool:
     """Return whether all pixels have one colour. A quick sample rules out nearly every picture."""
-    return all(np.ptp(part, axis=(0, 1)).max() < _FLAT for part in (pixels[::16, ::16], pixels))
+    return all(np.ptp(part, axis=(0, 1)).max() < tolerance for part in (pixels[::16, ::16], pixels))
 
 
 def _to_float(pixels: Array) -> Array:

@@ -8,7 +8,7 @@ import PIL.Image
 from detectors import Array
 from oodgate.imaging.image import Curve
 from oodgate.imaging.placement import Span
-from oodgate.imaging.preprocessing.bands import window_and_resize_rows, window_and_shrink_columns
+from oodgate.imaging.preprocessing.bands import window_and_resize_width, window_and_shrink_height
 
 
 class Resize(StrEnum):
@@ -61,12 +61,12 @@ def resize_picture(
     resample = PIL.Image.Resampling[interpolation.name]
     left, top, right, bottom = box
     if curve and not exact and height >= size[0] and width >= size[1]:
-        pixels = window_and_shrink_columns(pixels, curve, (top, bottom), size[0], resample)
+        pixels = window_and_shrink_height(pixels, curve, (top, bottom), size[0], resample)
         box = left, 0, right, size[0]
     elif curve and height - size[0] > max(0, 2 * (width - size[1])):
         pixels = curve(pixels)  # Pillow resizes the columns of so tall a picture before its rows
     elif curve:
-        pixels = window_and_resize_rows(pixels, curve, (left, right), size[1], resample)
+        pixels = window_and_resize_width(pixels, curve, (left, right), size[1], resample)
         box = 0, top, size[1], bottom
     # Pillow's RGB mode holds 8 bits only, so other pictures are resized one channel at a time.
     is_rgb = pixels.dtype == np.uint8 and pixels.shape[2] == 3

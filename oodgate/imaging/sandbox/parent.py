@@ -43,8 +43,8 @@ class _Child:
     def __init__(self) -> None:
         self._status = Status.STARTING
         self._timed_out = False
-        childs_input, self._jobs = _open_pipe()
-        self._messages, childs_output = _open_pipe()
+        childs_input, self._jobs = _open_socket_pair()
+        self._messages, childs_output = _open_socket_pair()
         # Ctrl-C or a shutdown signals the whole process group, while requests are still to be
         # finished. So the child inherits a mask that blocks those signals from its start, and it
         # ends when its input is closed.
@@ -136,7 +136,7 @@ class _Child:
         self.process.wait()
 
 
-def _open_pipe() -> tuple[BinaryIO, BinaryIO]:
+def _open_socket_pair() -> tuple[BinaryIO, BinaryIO]:
     """Return the reading and the writing end of a socket pair, which is faster than a real pipe."""
     reading, writing = socket.socketpair()
     for end in (reading, writing):

@@ -60,6 +60,23 @@ def test_a_large_blank_picture_is_refused_despite_rounding(value, interpolation)
     assert refusal.value.code == "blank_image"
 
 
+@pytest.mark.parametrize(
+    ("dtype", "black", "width"), [("u2", 30_000.3, 40), ("f8", 1e6 + 0.1, 1), ("i4", 2**30, 200)]
+)
+def test_a_narrow_window_far_from_zero_loses_no_precision(dtype, black, width):
+    values = np.random.default_rng(0).uniform(black, black + width, (1100, 1000, 1)).astype(dtype)
+    image = Image(values, Curve.ramp(black, black + width))
+    preprocessing = Preprocessing(size=(50, 60), channels=1, mean=(0,), std=(1,))
+    assert_allclose(preprocessing.prepare(image), preprocessing(image), rtol=0, atol=5e-7)
+
+
+def test_a_large_picture_with_one_faint_pixel_is_not_blank():
+    values = np.zeros((1100, 1000, 1), "u2")
+    values[500, 500] = 100
+    preprocessing = Preprocessing(size=(50, 60), channels=1, mean=(0,), std=(1,))
+    assert 1e-6 < preprocessing.prepare(Image(values, Curve.ramp(0, 65535))).max() < 1e-5
+
+
 def test_calibration_fingerprints_the_exact_tensor_of_a_large_picture(tmp_path):
     pixels = np.random.default_rng(0).integers(2**16, size=(1100, 1000), dtype="u2")
     PIL.Image.fromarray(pixels).save(tmp_path / "large.png")
