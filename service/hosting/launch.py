@@ -24,7 +24,8 @@ def launch(settings: Settings, host: str, port: int) -> None:
     # The files are memory-mapped, so on a full disk a new series would kill a worker with SIGBUS.
     parent = _SHARED_MEMORY if os.access(_SHARED_MEMORY, os.W_OK) else None
     with TemporaryDirectory(prefix="oodgate-", dir=parent) as home:
-        os.environ.update(REUSE_MEMORY | settings.as_variables(), BENTOML_HOME=home)
+        os.environ.update(REUSE_MEMORY | dict(os.environ))  # the operator's own values win
+        os.environ.update(settings.as_variables(), BENTOML_HOME=home)
         import bentoml  # only here, since it reads BENTOML_HOME as it loads
 
         service = bentoml.load("service.bento:Oodgate", working_dir=str(Path(__file__).parents[2]))

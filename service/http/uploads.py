@@ -5,6 +5,7 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
+from io import BytesIO
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -23,6 +24,7 @@ Parsed = TypeVar("Parsed")
 FILE_FIELD = "file"
 _URL_IN_FORM = f"{FILE_FIELD}=http".encode()  # how BentoML's client sends a URL
 _MAX_JSON_BYTES = 16_384
+_MAX_JOINED_BYTES = 32 * 2**20
 
 
 class UploadReader:
@@ -129,9 +131,20 @@ async def _stream_as_sent(request: Request, limits: Limits) -> Chunks:
 
 
 async def join(chunks: Chunks) -> bytes:
-    """Return a body's chunks as one."""
-    # A growing buffer would save a moment's second copy, but is moved many times as it grows.
-    return b"".join([chunk async for chunk in chunks])
+    """Return a body's chunks as one.
+
+    Joining a list is fastest, but holds the body in memory twice. So the rest of a very large body
+    goes into a buffer that grows.
+    """
+    first_chunks, size = [], 0
+    while size < _MAX_JOINED_BYTES and (chunk := await anext(chunks, None)) is not None:
+        first_chunks.append(chunk)
+        size += len(chunk)
+    with BytesIO(b"".join(first_chunks)) as buffer:
+        buffer.seek(size)
+        async for chunk in chunks:
+            buffer.write(chunk)
+        return buffer.getvalue()
 
 
 async def _read_one_file(chunks: Chunks) -> list[bytes]:
