@@ -1,21 +1,27 @@
-"""The settings to try for the PyTorch baseline, and a way to serve it with a load generator."""
+"""Tuning the PyTorch baseline, and serving it with a load generator."""
 
 import os
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import numpy as np
+
 from cli.background import HOST, running
 from load_tests.processes import free_port
 from load_tests.speed.client import LoadGenerator, encode_post
+from load_tests.speed.comparisons import take_turns, throughput
 from load_tests.speed.pytorch_service import save_training_features
 from load_tests.speed.workload import Workload
+from oodgate.allocator import REUSE_MEMORY
 from oodgate.runtime.execution.cores import usable_cores
 
+_TUNING_ROUNDS = 2
 _BASELINE = "load_tests.speed.pytorch_service:PyTorchBaseline"
 _FORM_TYPE = "multipart/form-data; boundary=part"
 _FORM_START = b'--part\r\nContent-Disposition: form-data; name="files"; filename="a"\r\n\r\n'
@@ -37,7 +43,7 @@ class BaselineTuning(NamedTuple):
         )
 
 
-def baseline_tunings() -> list[BaselineTuning]:
+def _tunings() -> list[BaselineTuning]:
     """Return the ways of tuning the baseline that are worth trying on this machine."""
     cores = usable_cores()
     return [
@@ -48,9 +54,25 @@ def baseline_tunings() -> list[BaselineTuning]:
     ]
 
 
+def tune_baseline(
+    workload: Workload, files: list[bytes], size: int, yardstick: LoadGenerator
+) -> BaselineTuning:
+    """Return the tuning with which the baseline answers the most requests a second.
+
+    Each takes turns with the service `yardstick`, which cancels the drift in the machine's speed.
+    """
+
+    def relative_throughput(tuning: BaselineTuning) -> float:
+        with baseline_service(workload, files, tuning, size) as baseline:
+            measurements = partial(throughput, baseline), partial(throughput, yardstick)
+            return float(np.mean(np.divide(*take_turns(*measurements, _TUNING_ROUNDS))))
+
+    return max(_tunings(), key=relative_throughput)
+
+
 @contextmanager
 def baseline_service(
-    workload: Workload, files: list[bytes], tuning: BaselineTuning, size: int = 224
+    workload: Workload, files: list[bytes], tuning: BaselineTuning, size: int
 ) -> Iterator[LoadGenerator]:
     """Serve the PyTorch baseline at `size` px, and yield a load generator that sends `files`."""
     save_training_features(workload)
@@ -59,7 +81,7 @@ def baseline_service(
     requests = [encode_post("/predict", _FORM_START + f + _FORM_END, _FORM_TYPE) for f in files]
     with TemporaryDirectory() as home:
         settings = {"folder": workload.folder, "size": size, **tuning._asdict()}
-        environment = os.environ | {"BENTOML_HOME": home}
+        environment = os.environ | REUSE_MEMORY | {"BENTOML_HOME": home}  # as oodgate has
         environment |= {f"BASELINE_{name.upper()}": str(value) for name, value in settings.items()}
         server = subprocess.Popen(
             [*command, f"--host={HOST}", f"--port={port}", "--quiet"],

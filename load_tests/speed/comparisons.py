@@ -1,10 +1,10 @@
-"""Measuring several quantities in turns, and reporting the ratio of two of them.
+"""Measuring two quantities in turns, and reporting their ratio.
 
 A shared machine's speed drifts, so the two sides of a ratio take turns for seven rounds. The result
 is the median of the rounds' ratios. The load generator runs on the same cores as the service.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ ROUNDS = 7
 SECONDS = 4  # of one measurement
 CLIENTS = 16
 HEADER = "Ratio", "Median", "Range of rounds", "Target", "Measured"
+
+Measurement = Callable[[], float]
 
 
 class Ratio(NamedTuple):
@@ -29,8 +31,12 @@ class Ratio(NamedTuple):
     high: float = np.inf
 
     @property
+    def median(self) -> float:
+        return float(np.median(self.numerators / self.denominators))
+
+    @property
     def meets_target(self) -> bool:
-        return bool(self.low <= np.median(self.numerators / self.denominators) <= self.high)
+        return self.low <= self.median <= self.high
 
     def table_row(self) -> tuple[str, ...]:
         lowest, median, highest = np.quantile(self.numerators / self.denominators, (0, 0.5, 1))
@@ -48,10 +54,12 @@ class Ratio(NamedTuple):
         )
 
 
-def measure_in_rounds(measurements: Mapping[str, Callable[[], float]]) -> dict[str, Array]:
-    """Take each measurement once a round, after a warm-up round, and return the values by name."""
-    rounds = [[measure() for measure in measurements.values()] for _ in range(1 + ROUNDS)]
-    return dict(zip(measurements, np.transpose(rounds[1:]), strict=True))
+def take_turns(
+    first: Measurement, second: Measurement, rounds: int = ROUNDS
+) -> tuple[Array, Array]:
+    """Take each measurement once a round, after a warm-up round, and return the values of each."""
+    firsts, seconds = np.transpose([(first(), second()) for _ in range(1 + rounds)][1:])
+    return firsts, seconds
 
 
 def throughput(generator: LoadGenerator) -> float:

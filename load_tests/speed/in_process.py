@@ -1,8 +1,8 @@
 """The steps of a prediction, ready to be timed in this process, with no service around them.
 
-The "bare model" is the classifier alone in ONNX Runtime, on tensors that are already normalised.
+The "bare model" is the classifier alone, in the same runtime, on tensors that are normalised.
 The "guarded graph" is the classifier together with `fusion`, as `oodgate compile` writes it.
-In bf16, where `fusion` is a graph of its own, it is the two graphs as a `Guard` runs them.
+In bf16, where `fusion` is a graph of its own, it is both graphs and the Python between them.
 """
 
 from collections.abc import Callable
@@ -57,7 +57,7 @@ class InProcessJobs:
         return self._forward_pass(graph, {self._classifier.signature.name: tensors}, threads)
 
     def guarded_graph(self, images: int = 1) -> Job:
-        """Return a job that runs the classifier and its guard, as one graph, on a batch."""
+        """Return a job that runs the classifier and its guard on a batch."""
         (bundle, bundle_id), pixels = load_bundle(self._bundle), self._decode_batch(images)
         if self._precision is Precision.BF16:
             runner, fusion = (

@@ -2,17 +2,16 @@
 
     python -m load_tests.speed.ratios [--work FOLDER] [--only PART]
 
-`make speed` runs this. It takes over half an hour, and prints each ratio as it comes. `in_process`
+`make speed` runs this. It takes nearly an hour, and prints each ratio as it comes. `in_process`
 defines the bare model and the guarded graph, `pytorch_service` the baseline, and `comparisons` how
 a ratio is measured. The 99th percentiles of latency are measured under Poisson arrivals.
 """
 
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum, auto
 from functools import partial
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,15 +22,16 @@ from pydicom import uid
 from benchmarks.command import run_oodgate
 from benchmarks.engines import BF16, ENGINES, FP32, Engine
 from benchmarks.tables import print_header, print_row
-from load_tests.speed.baseline import baseline_service, baseline_tunings
+from load_tests.speed.baseline import baseline_service, tune_baseline
 from load_tests.speed.client import LoadGenerator
 from load_tests.speed.comparisons import (
     HEADER,
     ROUNDS,
     SECONDS,
+    Measurement,
     Ratio,
-    measure_in_rounds,
     one_client_milliseconds,
+    take_turns,
     throughput,
 )
 from load_tests.speed.in_process import InProcessJobs
@@ -64,81 +64,62 @@ def graph_ratios(workload: Workload) -> Iterator[Ratio]:
 
 
 def service_ratios(workload: Workload) -> Iterator[Ratio]:
-    """Compare the service's throughput and latency with the bare model's and the baseline's."""
+    """Compare the service's latency and throughput with those of the bare model."""
     jobs = InProcessJobs(workload, 224, *FP32)
     decode_and_model = jobs.decode, jobs.bare_model()
-    with ExitStack() as stack:
-        generators = {
-            f"{size} {engine}": stack.enter_context(_cpu_service(workload, size, engine))
-            for size, engine in product((224, 128), ENGINES)
-        }
-        baselines = {
-            str(tuning): stack.enter_context(baseline_service(workload, workload.files, tuning))
-            for tuning in baseline_tunings()
-        }
-        generators |= baselines
-        rounds = measure_in_rounds(
-            {
-                "latency": partial(one_client_milliseconds, generators["224 fp32"]),
-                "decode + bare": lambda: 1000 * sum(median_durations(decode_and_model, SECONDS)),
-                "bare": partial(jobs.throughput_meter(), SECONDS),
-                **{name: partial(throughput, generator) for name, generator in generators.items()},
-            }
+    with _cpu_service(workload, 224, FP32) as service:
+        latencies = take_turns(
+            partial(one_client_milliseconds, service),
+            lambda: 1000 * sum(median_durations(decode_and_model, SECONDS)),
         )
-    tuned = max(baselines, key=lambda name: np.median(rounds[name]))
-    best = max(ENGINES, key=lambda engine: np.median(rounds[f"224 {engine}"]))
-    for name, numerator, denominator, target in (
-        ("fp32 / bare model", "224 fp32", "bare", 0.8),
-        (f"fp32 / tuned PyTorch baseline ({tuned})", "224 fp32", tuned, 1.3),
-        (f"{best} / tuned PyTorch baseline", f"224 {best}", tuned, 5),
-        *(
-            (
-                f"{engine} / fp32, at {size} px",
-                f"{size} {engine}",
-                f"{size} fp32",
-                _least_gain(engine),
-            )
-            for engine, size in product(ENGINES[1:], (224, 128))
-        ),
-    ):
-        throughputs = rounds[numerator], rounds[denominator]
-        yield Ratio(f"Throughput, {name}", *throughputs, "a second", low=target)
-    latencies = rounds["latency"], rounds["decode + bare"]
-    yield Ratio("One client's latency / decode + bare model", *latencies, "ms", high=1.15)
+        yield Ratio("One client's latency / decode + bare model", *latencies, "ms", high=1.15)
+        bare = partial(jobs.throughput_meter(), SECONDS)
+        yield _throughput_ratio("fp32 / bare model", service, bare, 0.8)
+
+
+def precision_ratios(workload: Workload) -> Iterator[Ratio]:
+    """Compare each engine's throughput with that of fp32, and the best with the baseline's."""
+    gains = {}
+    for size in (128, 224):
+        with _cpu_service(workload, size, FP32) as fp32:
+            for engine in ENGINES[1:]:
+                with _cpu_service(workload, size, engine) as service:
+                    name, target = f"{engine} / fp32, at {size} px", _least_gain(engine)
+                    ratio = _throughput_ratio(name, service, partial(throughput, fp32), target)
+                gains[size, engine] = ratio.median
+                yield ratio
+    best = max(ENGINES[1:], key=lambda engine: gains[224, engine])
+    with _cpu_service(workload, 224, FP32) as fp32, _cpu_service(workload, 224, best) as fastest:
+        tuning = tune_baseline(workload, workload.files, 224, yardstick=fp32)
+        with baseline_service(workload, workload.files, tuning, 224) as baseline:
+            tuned = partial(throughput, baseline)
+            yield _throughput_ratio(f"fp32 / tuned PyTorch baseline ({tuning})", fp32, tuned, 1.3)
+            yield _throughput_ratio(f"{best} / tuned PyTorch baseline", fastest, tuned, 5)
 
 
 def large_picture_ratios(workload: Workload) -> Iterator[Ratio]:
     """Compare a 128 px model's service on large files with that on small ones, and the baseline."""
     small = write_noise_images(workload.folder / "small", range(CALIBRATION_IMAGES), side=128)
     radiographs = [radiograph_as_dicom(seed) for seed in range(4)]
-    files = {
-        "128 px JPEG": [path.read_bytes() for path in small.iterdir()],
-        "3,000 px raw DICOM": radiographs,
-        "3,000 px JPEG 2000 DICOM": [radiograph_as_dicom(0, uid.JPEG2000Lossless)],
-        "3,000 px 16-bit PNG": [radiograph_as_png(0)],
-        "12-megapixel JPEG": [photograph(0)],
-    }
-    with ExitStack() as stack:
-        service = stack.enter_context(_cpu_service(workload, 128, FP32))
-        ours = {name: service.sending(map(encode_prediction, some)) for name, some in files.items()}
-        baselines = {
-            str(tuning): stack.enter_context(baseline_service(workload, radiographs, tuning, 128))
-            for tuning in baseline_tunings()
-        }
-        rounds = measure_in_rounds(
-            {
-                **{name: partial(one_client_milliseconds, each) for name, each in ours.items()},
-                "throughput": partial(throughput, ours["3,000 px raw DICOM"]),
-                **{name: partial(throughput, each) for name, each in baselines.items()},
-            }
-        )
-    small_name, *large_names = files
-    for name in large_names:
-        title, target = f"Latency, {name} / {small_name}", 5 if "raw" in name else np.inf
-        yield Ratio(title, rounds[name], rounds[small_name], "ms", high=target)
-    tuned = max(baselines, key=lambda name: np.median(rounds[name]))
-    title = f"Throughput on raw DICOM / tuned PyTorch baseline with pydicom ({tuned})"
-    yield Ratio(title, rounds["throughput"], rounds[tuned], "a second", low=3)
+    with _cpu_service(workload, 128, FP32) as service:
+
+        def latency_on(files: Iterable[bytes]) -> Measurement:
+            return partial(one_client_milliseconds, service.sending(map(encode_prediction, files)))
+
+        on_small = latency_on(path.read_bytes() for path in small.iterdir())
+        for name, files, target in (
+            ("3,000 px raw DICOM", radiographs, 5),
+            ("3,000 px JPEG 2000 DICOM", [radiograph_as_dicom(0, uid.JPEG2000Lossless)], np.inf),
+            ("3,000 px 16-bit PNG", [radiograph_as_png(0)], np.inf),
+            ("12-megapixel JPEG", [photograph(0)], np.inf),
+        ):
+            latencies = take_turns(latency_on(files), on_small)
+            yield Ratio(f"Latency, {name} / 128 px JPEG", *latencies, "ms", high=target)
+        ours = service.sending(map(encode_prediction, radiographs))
+        tuning = tune_baseline(workload, radiographs, 128, yardstick=ours)
+        with baseline_service(workload, radiographs, tuning, 128) as baseline:
+            name = f"raw DICOM / tuned PyTorch baseline with pydicom ({tuning})"
+            yield _throughput_ratio(name, ours, partial(throughput, baseline), 3)
 
 
 def overload_ratios(workload: Workload) -> Iterator[Ratio]:
@@ -177,6 +158,11 @@ def calibration_ratios(workload: Workload) -> Iterator[Ratio]:
     yield Ratio("`calibrate` / decode + bare model", np.array(seconds), bare_means, "s", high=1.3)
 
 
+def _throughput_ratio(name: str, service: LoadGenerator, other: Measurement, low: float) -> Ratio:
+    throughputs = take_turns(partial(throughput, service), other)
+    return Ratio(f"Throughput, {name}", *throughputs, "a second", low=low)
+
+
 def _least_gain(engine: Engine) -> float:
     """Return the target for an engine's throughput over that of fp32. bf16 has one only on AMX."""
     return 2 if engine != BF16 or "amx_bf16" in cpu_flags() else 0
@@ -194,6 +180,7 @@ class Part(StrEnum):
 
     GRAPH = auto()
     SERVICE = auto()
+    PRECISION = auto()
     LARGE = auto()
     OVERLOAD = auto()
     CALIBRATE = auto()
@@ -202,6 +189,7 @@ class Part(StrEnum):
 _RATIOS_OF_PART = {
     Part.GRAPH: graph_ratios,
     Part.SERVICE: service_ratios,
+    Part.PRECISION: precision_ratios,
     Part.LARGE: large_picture_ratios,
     Part.OVERLOAD: overload_ratios,
     Part.CALIBRATE: calibration_ratios,

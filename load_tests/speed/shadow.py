@@ -29,8 +29,8 @@ from load_tests.speed.comparisons import (
     HEADER,
     SECONDS,
     Ratio,
-    measure_in_rounds,
     one_client_milliseconds,
+    take_turns,
     throughput,
 )
 
@@ -82,8 +82,8 @@ def main(bundle: Path, images: Path) -> None:
                     time.sleep(0.5)
                 return value
 
-            rounds = measure_in_rounds({model: partial(take_turn, model) for model in MODELS})
-            ratio = Ratio(name, rounds["shadowed"], rounds["plain"], unit)
+            turns = take_turns(partial(take_turn, "shadowed"), partial(take_turn, "plain"))
+            ratio = Ratio(name, *turns, unit)
             print_row(ratio.table_row())
             return ratio
 
