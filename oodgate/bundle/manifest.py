@@ -68,6 +68,11 @@ class Manifest(Record):
     """The versions of Python and of the libraries that calibration ran with."""
 
     @property
+    def may_be_unfit(self) -> bool:
+        """Whether the model did worse on the images that it was recalibrated on than before."""
+        return self.baseline_from is not None
+
+    @property
     def precision(self) -> Precision:
         return self.model.precision if self.model else Precision.FP32
 

@@ -65,6 +65,7 @@ function assess(status, cautions, evidence) {
 
 /** Yield a sentence on each thing that is wrong with the source itself. `info` is undefined until it has been read. */
 function* findCautions(status, { images, flagged, refused }, info, endedAlarms) {
+  if (status.may_be_unfit) yield "Its bundle may be unfit for use: the model did worse on the images that it was recalibrated on.";
   const isUnproven = ({ source, acknowledged }) => source === status.source && Date.parse(acknowledged) > Date.parse(status.last_case);
   if (status.state === "quiet" && endedAlarms.some(isUnproven)) {
     yield "Its alarm has been acknowledged, but no case has come since to show that the cause is gone.";

@@ -134,4 +134,6 @@ class Info(Record):
     promise: Promise
     promise_text: str
     """The promise as a sentence."""
+    may_be_unfit: bool
+    """Whether `recalibrate` found that the model does worse at the site that the bundle is for."""
     limits: RequestLimits

@@ -30,6 +30,12 @@ class BundleLoader:
             threads=settings.threads_per_worker,
             limits=settings.limits,
         )
+        if guard.manifest.may_be_unfit:
+            logger.warning(
+                "The bundle %s may be unfit for use: its model did worse on the images that it was "
+                "recalibrated on. Check it with `oodgate evaluate` before you rely on it.",
+                guard.bundle_id,
+            )
         # Loading makes several copies of the weights, whose memory glibc would keep.
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)

@@ -176,13 +176,19 @@ class Pipeline:
             shift = await self._alarm_thread.run(check_and_update)
         except LogError:
             shift = served.monitor.report_log_down()
+        sources = []
         for status in shift.sources:
+            guard = served.guard_for(status.source)
             label = self._labels[served.name].for_watched(status.source)
-            self.metrics.start_series(served.guard_for(status.source), label, model=served.name)
+            self.metrics.start_series(guard, label, model=served.name)
+            sources.append(status.model_copy(update={"may_be_unfit": guard.manifest.may_be_unfit}))
         identity = self.log.identity
-        warnings = [*identity.warnings(), *shift.warnings]
         return shift.model_copy(
-            update={"case_key_mismatch": identity.key_mismatch, "warnings": warnings}
+            update={
+                "sources": sources,
+                "case_key_mismatch": identity.key_mismatch,
+                "warnings": [*identity.warnings(), *shift.warnings],
+            }
         )
 
     async def acknowledge(

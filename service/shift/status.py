@@ -72,12 +72,14 @@ class Alarm(Record):
 
 
 class SourceStatus(Record):
-    """One source's alarm. While the log is down, it has only `source`, `state` and `bundle`."""
+    """One source's alarm. While the log is down, it has only the fields up to `may_be_unfit`."""
 
     source: str
     state: State
     bundle: str | None = None
     """The id of the bundle that judges the source's images."""
+    may_be_unfit: bool = False
+    """Whether `recalibrate` found that the model does worse at the site that this bundle is for."""
     cases: int | None = None
     """How many of the source's cases this bundle has judged."""
     last_case: datetime | None = None

@@ -35,6 +35,7 @@ def router(pipeline: Pipeline) -> APIRouter:
             heat_detector=manifest.heat and manifest.heat.detector,
             promise=manifest.promise,
             promise_text=str(manifest.promise),
+            may_be_unfit=manifest.may_be_unfit,
             limits=RequestLimits.model_validate(pipeline.settings, from_attributes=True),
         )
 

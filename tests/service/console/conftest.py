@@ -10,7 +10,9 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+from calibration.recalibrating.inheritance import keep_baseline
 from cli.main import main
+from oodgate.bundle import load_bundle, save_bundle
 from tests.support.pictures import CLASSES, drifted_files, normal_files, strange_files
 from tests.support.programs import chromium, serving, wait_for
 from tests.support.sites import models_text, write_site
@@ -33,7 +35,10 @@ def site(bundle, other_bundle, model, unlabelled, odd_classes, tmp_path_factory)
     flags = [*unlabelled, f"--classes={','.join(odd_classes)}", "--out", folder / "odd"]
     with pytest.raises(SystemExit, match="0"):
         main(["calibrate", str(model), *map(str, flags)])
-    others = models_text(scratch=bundle, odd=folder / "odd")
+    contents, bundle_id = load_bundle(bundle)
+    save_bundle(keep_baseline(contents, contents.manifest, bundle_id), folder / "unfit")
+    others = f"{models_text(scratch=bundle)}sources = {{ pale = 'unfit' }}\n"
+    others += models_text(odd=folder / "odd")
     return write_site(folder, f"{models_text(story=bundle)}shadow = '{other_bundle}'\n{others}")
 
 

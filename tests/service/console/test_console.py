@@ -140,6 +140,15 @@ def test_a_failed_model_and_a_log_that_is_down_never_look_healthy(visit, story):
     expect(page.locator("h1 .badge")).to_have_text("Not judged")
 
 
+def test_a_bundle_whose_model_did_worse_is_never_called_reliable(visit, send, server):
+    send("scratch", "pale", normal_files(12, 700))
+    page = visit("source?model=scratch&source=pale")
+    expect(page.locator("h1 .badge")).to_have_text("Caution")
+    expect(page.locator("main")).to_contain_text("Its bundle may be unfit for use")
+    assert "may be unfit for use: its model did worse" in server.log
+    assert server.client.get("/v1/models/scratch/info").json()["may_be_unfit"] is False
+
+
 def test_an_open_dialog_does_not_end_an_alarm_that_was_raised_since(
     visit, server, send, run, tmp_path
 ):
