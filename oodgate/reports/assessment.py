@@ -145,7 +145,8 @@ def _describe_misses(ranked: Sequence[Check], errors: Sequence[Check]) -> Iterat
     for check in (failed + beyond or nonzero)[:_NAMED]:
         if check.measured:
             share = f"{check.measured.value:.1%}"
-            yield f"{check.subject}: {share}, against a limit of {check.limit_in_words}."
+            relation = "within its" if check.status is Status.MET else "against a"
+            yield f"{check.subject}: {share}, {relation} limit of {check.limit_in_words}."
         else:
             yield check.note or check.subject
     if len(failed) > _NAMED:

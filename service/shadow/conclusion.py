@@ -51,7 +51,7 @@ def warn(pairs: Pairs, live: GroupPerformance) -> Iterator[str]:
     elif live.basis is Basis.WEIGHTED:
         yield (
             "The counts of errors are of the diagnosed cases, among which those that the live "
-            "bundle held are too many. The accuracies and sensitivities are weighted for that."
+            "bundle held may be overrepresented. The accuracies and sensitivities allow for that."
         )
     if pairs.not_shadowed > _NOTABLE_SHED_SHARE * pairs.images:
         yield (

@@ -108,10 +108,11 @@ def _with_interval(share: Proportion) -> str:
 
 def _describe_normal_images(evaluation: Evaluation) -> Iterator[str]:
     normal, *shifted = (evaluation.results.sets[scored.name] for scored in evaluation.normal)
-    low, high = normal.flagged_interval
+    flagged = normal.decisions.held_by_reason[Reason.STRANGE]  # with the interval of the tables
     yield (
         f"The guard flags {normal.flagged:.1%} of {normal.images:,} normal images (95% interval "
-        f"{low:.1%} to {high:.1%}). {_describe_promise(evaluation.bundle.manifest.promise)}"
+        f"{flagged.low:.1%} to {flagged.high:.1%}). "
+        f"{_describe_promise(evaluation.bundle.manifest.promise)}"
     )
     if shifted:
         share = np.average([s.flagged for s in shifted], weights=[s.images for s in shifted])
@@ -143,12 +144,12 @@ def _describe_share_caught(results: EvaluationResults, role: Role) -> str:
     by_set = results.detectors[results.detector]
     names = [name for name in by_set if results.sets[name].role is role]
     worst = max(names, key=lambda name: by_set[name].miss_rate)
-    low, high = by_set[worst].intervals["miss_rate"]
+    flagged = results.sets[worst].decisions.held_by_reason[Reason.STRANGE]
     caught = 1 - results.means[results.detector][role].miss_rate
     return (
         f"It catches {caught:.1%} of {_IMAGES_BY_ROLE[role]}, averaged over {len(names)} set(s). "
         f"Its highest miss rate among them is {by_set[worst].miss_rate:.1%}, on {worst} "
-        f"(95% interval {low:.1%} to {high:.1%})."
+        f"(95% interval {1 - flagged.high:.1%} to {1 - flagged.low:.1%})."
     )
 
 

@@ -45,6 +45,11 @@ def test_the_worst_comes_first_and_nothing_open_goes_unsaid():
     assert assessment.untested == ["No data.", "Too few cases to tell: unlucky; lucky."]
 
 
+def test_a_miss_that_keeps_its_limit_is_said_to():
+    (sentence,) = assess("A", "here", checks("met"), []).misses
+    assert sentence.endswith("within its limit of 25%.")
+
+
 def test_no_count_of_misses_is_not_called_no_miss():
     (sentence,) = assess("A", "here", checks("untested"), checks("met")).misses
     assert sentence.startswith("Not known")
