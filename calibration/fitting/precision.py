@@ -13,6 +13,7 @@ from oodgate.data import Dataset
 from oodgate.errors import OptionError
 from oodgate.progress import Track
 from oodgate.runtime import Device, Model, Precision
+from oodgate.runtime.execution.openvino_session import open_core
 from oodgate.runtime.rewriting.reduced_precision import to_fp16, to_int8
 
 _QUANTISATION_IMAGES = 128
@@ -44,6 +45,7 @@ def lower_precision(classifier: Model, train: Dataset, options: Options, track: 
         case Precision.FP16:
             return to_fp16(classifier)
         case Precision.BF16:
+            open_core(Precision.BF16)  # which fails now, and not after the slow steps, if it must
             return replace(classifier, precision=Precision.BF16, companions={})
     return replace(classifier, precision=options.precision)
 

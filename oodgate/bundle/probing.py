@@ -103,7 +103,7 @@ def _check_unmoved(
         if "openvino" in manifest.versions:
             runtime = f"OpenVINO {manifest.versions['openvino']}"
         raise BundleError(
-            f"the bundle's {name} on its probe images moved by {moved:.3g} on this "
+            f"the bundle's {name} on its probe images moved by {moved:.3g} on "
             f"{runner.device}, so its threshold would not hold. It was made on "
             f"{manifest.calibrated_on} with {runtime}: use those, or calibrate again here"
         )
@@ -118,6 +118,6 @@ def _check_byte_input(runner: Runner, preprocessing: Preprocessing) -> None:
     slack = _SHARE_OF_DEVIATION * np.abs(np.nan_to_num(from_floats)).max()
     if not np.allclose(from_bytes, from_floats, atol=slack, equal_nan=True):
         raise BundleError(
-            f"on this {runner.device}, the model answers differently for the same image "
+            f"on {runner.device}, the model answers differently for the same image "
             "in bytes and in floats: use another --device"
         )

@@ -23,12 +23,7 @@ class OpenVinoSession:
     """A serialised ONNX graph, compiled by OpenVINO for this CPU. Threads take turns to run it."""
 
     def __init__(self, graph: bytes, threads: int, precision: Precision) -> None:
-        core = _open_core()
-        if precision is Precision.BF16 and not cpu_has_bf16():
-            raise SetupError(
-                "bf16 needs a CPU with AMX or AVX-512 BF16, and this one has neither: use a "
-                "bundle in another precision"
-            )
+        core = open_core(precision)
         settings = {
             # Left to itself, OpenVINO would choose bf16 wherever the CPU has it.
             "INFERENCE_PRECISION_HINT": "bf16" if precision is Precision.BF16 else "f32",
@@ -65,8 +60,18 @@ def cpu_flags() -> frozenset[str]:
     return frozenset()
 
 
+def open_core(precision: Precision) -> Any:
+    """Return OpenVINO's `Core`. Raises `SetupError` if it cannot run in this precision here."""
+    if precision is Precision.BF16 and not cpu_has_bf16():
+        raise SetupError(
+            "bf16 needs a CPU with AMX or AVX-512 BF16, and this one has neither: use a bundle in "
+            "another precision"
+        )
+    return _import_core()
+
+
 @cache
-def _open_core() -> Any:
+def _import_core() -> Any:
     """Import OpenVINO without its model converter, and return its `Core`.
 
     All of OpenVINO's telemetry is in that converter, which reports its own import over the network.
