@@ -17,6 +17,9 @@ from service.log.schema import version_table
 from service.log.sqlite_file import SqliteFile
 
 FILE_NAME = "decisions.sqlite"
+# Enough for recording a verdict. A query on a list of cases is a new statement for each length of
+# the list, and can take 300 kB, so sqlite3's default of 128 would grow to 40 MB a connection.
+_CACHED_STATEMENTS = 10
 
 
 class Database:
@@ -36,7 +39,8 @@ class Database:
         if url.get_backend_name() != "sqlite":
             self._engine = create_postgres_engine(url)
             return
-        self._engine = create_engine(url, hide_parameters=True)
+        options = {"cached_statements": _CACHED_STATEMENTS}
+        self._engine = create_engine(url, hide_parameters=True, connect_args=options)
         event.listen(self._engine, "connect", _commit_without_waiting_for_disk)
         if may_migrate and url.database:
             self._file = SqliteFile(self._engine, Path(url.database))
