@@ -53,7 +53,7 @@ def table_rows(corpus: Corpus) -> Iterator[tuple[str, ...]]:
 
 
 def main(data: Path) -> None:
-    """Print the table of precisions, in percent."""
+    """Print each model's accuracy and detection figures in each precision, in percent."""
     print_header(HEADER)
     with TemporaryDirectory() as scratch:
         for name in CORPUS_NAMES:

@@ -98,7 +98,7 @@ def precision_ratios(workload: Workload) -> Iterator[Ratio]:
 
 
 def large_picture_ratios(workload: Workload) -> Iterator[Ratio]:
-    """Compare a 128 px model's service on large files with that on small ones, and the baseline."""
+    """Compare latency on large and small files, and DICOM throughput with the baseline's."""
     small = write_noise_images(workload.folder / "small", range(CALIBRATION_IMAGES), side=128)
     radiographs = [radiograph_as_dicom(seed) for seed in range(4)]
     with _cpu_service(workload, 128, FP32) as service:

@@ -40,7 +40,7 @@ class SeparateFusion(CompiledFusion):
 def compile_separately(
     name: str, fitted: FittedDetector, taps: Mapping[str, Tap]
 ) -> FittedDetector:
-    """Return the stand-in for a compilable detector, which runs in float32 on the CPU."""
+    """Compile a fitted fusion into its own float32 graph, and return a detector that runs it."""
     reads = tuple(sorted({LOGITS, *fitted.detector.needs}))
     sample = {output_name(need): np.zeros((1, taps[need.tap].channels), "f4") for need in reads}
     # The widths are left open, since a model's single logit arrives here as two.

@@ -40,7 +40,7 @@ class Curve(NamedTuple):
         return is_straight and _MIN_FLOAT32_WIDTH < np.ptp(self.values) < 1 / _MIN_FLOAT32_WIDTH
 
     def in_float32(self, values: Array) -> Array:
-        """Apply a ramp in float32 arithmetic, which is faster, and makes only one copy."""
+        """Return each value's brightness, computed in float32 for speed. `is_ramp` must hold."""
         brightness = values.astype(np.float32)
         brightness -= np.float32(self.values[0])
         brightness *= np.float32(1 / np.ptp(self.values))

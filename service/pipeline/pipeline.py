@@ -120,10 +120,8 @@ class Pipeline:
         with self.queue.place():
             results = await served.judge(files, sender, stopwatch, with_masks)
         results = [self._decide(served, sender, result) for result in results]
-        source_cap, hashes = (
-            served.monitor.source_cap,
-            sender.image_hashes(files, self.log.case_key),
-        )
+        source_cap = served.monitor.source_cap
+        hashes = sender.image_hashes(files, self.log.case_key)
         request = JudgedRequest(source_cap, served.drift, sender, results, hashes, arrived)
         await self._recorder.record(request)
         stopwatch.lap("log")

@@ -53,7 +53,7 @@ class Sender:
             return [None] * len(files)
         # A case's name is hashed in lower case, so no case's hash can reveal this key.
         image_key = hmac.digest(key, b"IMAGES", "sha256")
-        # XXH3 reads a radiograph ten times as fast as SHA-256. A sender who forged a collision
+        # SHA-256 of a whole radiograph would take 11 ms. A sender who forged a collision in XXH3
         # would only keep an image of their own from the alarm.
         digests = map(xxhash.xxh3_128_digest, files)
         return [hmac.digest(image_key, digest, "sha256")[:16].hex() for digest in digests]

@@ -119,10 +119,10 @@ class Preprocessing(Normalisation):
         lose precision, it is the finished tensor instead. `to_tensor` takes either.
         """
         pixels = self._map_and_resize(image, exact=exact)
-        if not exact and _is_flat(pixels, _FLAT_IF_FAST):
+        if _is_flat(pixels, _FLAT_IF_EXACT if exact else _FLAT_IF_FAST):
+            if exact:
+                raise self._blank_image_refusal()
             return self.compact(image)  # the exact way can tell blank from faint
-        if _is_flat(pixels):
-            raise self._blank_image_refusal()
         return self._finish_compact(pixels)
 
     def compact_slices(self, image: Image) -> dict[int, Array]:

@@ -47,7 +47,7 @@ def shape_profile(sample: Mapping[str, Array], max_batch_size: int) -> dict[str,
 
 
 def cache_folder() -> Path:
-    """Return the folder under which all engines are kept."""
+    """Return the folder under which all built TensorRT engines are kept."""
     return platformdirs.user_cache_path("oodgate") / "tensorrt"
 
 
